@@ -1,0 +1,58 @@
+// Package buffer reuses byte slices and counts memory against budgets.
+package buffer
+
+import (
+	"math/bits"
+	"sync"
+)
+
+const (
+	smallestClass = 8  // 256 B
+	largestClass  = 21 // 2 MiB; larger buffers are sized exactly and left to the collector
+)
+
+var pools [largestClass + 1]sync.Pool
+
+// Buffer is a reusable slice with one owner at a time, who ends with Release.
+type Buffer struct{ B []byte }
+
+// Capacity returns the capacity of the buffer that Get(size) returns.
+func Capacity(size int) int {
+	if size > 1<<largestClass {
+		return size
+	}
+	return 1 << class(size)
+}
+
+func class(size int) int { return max(bits.Len(uint(max(size, 1)-1)), smallestClass) }
+
+// Get returns an empty buffer with room for size bytes.
+func Get(size int) *Buffer {
+	if size <= 1<<largestClass {
+		if b, ok := pools[class(size)].Get().(*Buffer); ok {
+			return b
+		}
+	}
+	return &Buffer{B: make([]byte, 0, Capacity(size))}
+}
+
+// Grow makes room for extra more bytes, keeping the contents.
+func (b *Buffer) Grow(extra int) {
+	if len(b.B)+extra <= cap(b.B) {
+		return
+	}
+	other := Get(max(len(b.B)+extra, cap(b.B)+cap(b.B)/4))
+	b.B, other.B = append(other.B, b.B...), b.B
+	other.Release()
+}
+
+// Release gives the buffer back. Neither it nor its bytes may be used afterwards. b may be nil.
+func (b *Buffer) Release() {
+	if b == nil {
+		return
+	}
+	if size := cap(b.B); size <= 1<<largestClass && size == Capacity(size) {
+		b.B = b.B[:0]
+		pools[class(size)].Put(b)
+	}
+}

@@ -1,0 +1,62 @@
+// Package limit holds the sizes, counts and waits that bound the broker and its clients.
+// docs/limits.md lists them for users.
+package limit
+
+import "time"
+
+// Messages.
+const (
+	TopicBytes          = 250
+	PatternBytes        = 250
+	DefaultMessageBytes = 16 << 20 // of payload
+	MaxMessageBytes     = 64 << 20 // the highest that the message size can be set
+	AttributeBytes      = 64 << 10 // headers, reply topic, key and id together
+	KeyBytes            = 250
+	IDBytes             = 250
+	Priority            = 9
+	Delay               = 366 * 24 * time.Hour
+	TimeToLive          = 100 * 366 * 24 * time.Hour
+
+	// FrameSlackBytes is how far a frame or batch may exceed the message size: room for the
+	// topic, attributes and framing of one largest message.
+	FrameSlackBytes = 128 << 10
+	BatchMessages   = 65_536
+	// RunBytes keeps a read of one stored message cheap. A larger message is a run of its own.
+	RunBytes = 64 << 10
+	// BatchCopies bounds the runs of one batch times the sinks that each goes to.
+	BatchCopies = 4 << 20
+)
+
+// Definitions.
+const (
+	Sinks            = 100_000
+	Patterns         = 1_000 // of one sink or subscription
+	PositionsPerLog  = 1_000
+	PositionBytes    = 250 // of its name
+	Subscriptions    = 1_000_000
+	ListPage         = 1_000
+	DefaultMemory    = 256 << 20
+	MinMemory        = 16 << 20
+	DefaultLiveBytes = 16 << 20 // waiting for one live subscription
+	MaxLiveBytes     = 256 << 20
+)
+
+// Deduplication.
+const (
+	Producers = 100_000
+	// ProducerWindow is how many messages of one producer may be unanswered.
+	ProducerWindow = 1 << 20
+	// DeduplicationTime is how long a disconnected producer, or an idempotency id, is remembered.
+	DeduplicationTime = 10 * time.Minute
+	// IDs is how many idempotency ids are remembered. Past it the oldest are forgotten early,
+	// but never before MinIDTime: then publishes that carry an id are refused.
+	IDs       = 500_000
+	MinIDTime = 10 * time.Second
+)
+
+// Waits.
+const (
+	DefaultBlock = 5 * time.Second // of a publisher, for a blocking subscription
+	MaxBlock     = time.Minute
+	JournalWait  = 30 * time.Second // of a change, for room in the journal
+)

@@ -1,0 +1,64 @@
+package wire
+
+import "encoding/binary"
+
+// A batch is what a publisher sends in one go:
+//
+//	┌──────────┬──────────────┬───────────┬───────────┐
+//	│ flags u8 │ sequence u64 │ floor u64 │ records … │
+//	└──────────┴──────────────┴───────────┴───────────┘
+
+// BatchHeaderSize is the size of a batch before its records.
+const BatchHeaderSize = 17
+
+// BatchFlags change how a batch is handled.
+type BatchFlags uint8
+
+const (
+	// Atomic stores all of the batch's messages or none.
+	Atomic BatchFlags = 1 << iota
+	// Request rejects a message that no live subscription or queue would receive.
+	Request
+	// Last, on an empty batch, lets the broker forget the producer.
+	Last
+
+	knownBatchFlags = Atomic | Request | Last
+)
+
+// Batch is a batch taken apart.
+type Batch struct {
+	Flags BatchFlags
+	// Sequence numbers the first message, counting from 1 for each producer. A batch with
+	// sequence 0 is not deduplicated.
+	Sequence uint64
+	// Floor is the producer's lowest unanswered sequence: outcomes below it can be forgotten.
+	Floor   uint64
+	Records []byte
+}
+
+// PutHeader writes the header over the first BatchHeaderSize bytes of dst.
+func (b *Batch) PutHeader(dst []byte) {
+	dst[0] = byte(b.Flags)
+	binary.LittleEndian.PutUint64(dst[1:], b.Sequence)
+	binary.LittleEndian.PutUint64(dst[9:], b.Floor)
+}
+
+// ParseBatch reads a batch's header. The records are checked when they are routed.
+func ParseBatch(b []byte) (Batch, error) {
+	if len(b) < BatchHeaderSize {
+		return Batch{}, Errorf(Invalid, "a batch of %d bytes is shorter than its header", len(b))
+	}
+	batch := Batch{
+		Flags:    BatchFlags(b[0]),
+		Sequence: binary.LittleEndian.Uint64(b[1:]),
+		Floor:    binary.LittleEndian.Uint64(b[9:]),
+		Records:  b[BatchHeaderSize:],
+	}
+	if batch.Flags&^knownBatchFlags != 0 {
+		return Batch{}, Errorf(Invalid, "unknown batch flags %#x", b[0])
+	}
+	if batch.Floor > batch.Sequence || batch.Sequence >= 1<<63 {
+		return Batch{}, Errorf(Invalid, "batch sequence %d does not fit its floor %d", batch.Sequence, batch.Floor)
+	}
+	return batch, nil
+}

@@ -1,0 +1,55 @@
+package wire
+
+import "time"
+
+// LogConfig defines a log. Zero limits mean no limit.
+type LogConfig struct {
+	// Name is also a topic that the log always attracts.
+	Name string `json:"name"`
+	// Patterns attract further topics. One that starts with "!" excludes what it matches.
+	Patterns []string `json:"patterns,omitempty"`
+	MaxAgeMs int64    `json:"max_age_ms,omitempty"`
+	MaxBytes int64    `json:"max_bytes,omitempty"`
+	MaxCount int64    `json:"max_count,omitempty"`
+	// Memory keeps the messages in memory only. The definition itself is durable.
+	Memory bool `json:"memory,omitempty"`
+}
+
+// LogInfo describes a log as it is now.
+type LogInfo struct {
+	LogConfig
+	First     int64            `json:"first"` // the lowest offset kept
+	Next      int64            `json:"next"`  // the offset that the next message gets
+	Bytes     int64            `json:"bytes"` // of the messages kept, with topics and attributes
+	FirstTime time.Time        `json:"first_time,omitzero"`
+	LastTime  time.Time        `json:"last_time,omitzero"`
+	Positions map[string]int64 `json:"positions,omitempty"` // the next offset that each reader wants
+}
+
+// ReadOptions say which part of a log to read. With none of Offset, Time and Last, reading starts
+// at the oldest message kept.
+type ReadOptions struct {
+	Log    string    `json:"log"`
+	Offset *int64    `json:"offset,omitempty"` // start here; what retention removed is reported as lost
+	Time   time.Time `json:"time,omitzero"`    // start at the first message stored at or after this
+	Last   *int64    `json:"last,omitempty"`   // start this many messages before the end
+	// Position names a saved position to start from. If there is none yet, the above apply.
+	Position string `json:"position,omitempty"`
+	Count    int64  `json:"count,omitempty"` // stop after this many messages
+	End      *int64 `json:"end,omitempty"`   // stop before this offset
+	// Follow goes on with new messages, and waits for a log that does not exist yet. Without it,
+	// reading stops at the end that the log had when it began.
+	Follow bool `json:"follow,omitempty"`
+	// Epoch, from an earlier ReadStart, resumes that read. If the log has begun anew since, reading
+	// starts at its oldest message, flagged Reset.
+	Epoch string `json:"epoch,omitempty"`
+}
+
+// ReadStart says where a read began, which is all that a client needs to resume it.
+type ReadStart struct {
+	Offset int64 `json:"offset"`
+	End    int64 `json:"end"` // the log's next offset at the time
+	// Epoch changes when a log is made again or a memory-only log restarts. It is empty while the
+	// log does not exist; then the first delivery carries it in Tag, as every log delivery does.
+	Epoch string `json:"epoch,omitempty"`
+}

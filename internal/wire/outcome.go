@@ -1,0 +1,56 @@
+package wire
+
+import "encoding/binary"
+
+// The answer to a batch is a sequence of outcomes, each for some consecutive messages:
+//
+//	acknowledged   uvarint count │ 0    │ uvarint stored │ uvarint offset+1, or 0 for none
+//	rejected       uvarint count │ code │ uvarint length │ text
+
+// NoOffsetGiven is the Offset of messages that no log stored.
+const NoOffsetGiven = -1
+
+// Outcome is the verdict on Count consecutive messages.
+type Outcome struct {
+	Count  int
+	Stored int // how many sinks keep each message
+	// Offset is the first message's place in the log named like its topic or, without one, in the
+	// oldest log that matched. The other messages follow it.
+	Offset int64
+	Err    *Error // nil when acknowledged
+}
+
+// Append appends the encoded outcome.
+func (o *Outcome) Append(dst []byte) []byte {
+	dst = binary.AppendUvarint(dst, uint64(o.Count))
+	if o.Err != nil {
+		return AppendBytes(append(dst, byte(o.Err.Code)), o.Err.Text)
+	}
+	dst = binary.AppendUvarint(append(dst, byte(OK)), uint64(o.Stored))
+	return binary.AppendUvarint(dst, uint64(o.Offset+1))
+}
+
+// Parse reads the outcome at the start of b into o and returns its size, or 0 if it is malformed.
+// o does not borrow from b.
+func (o *Outcome) Parse(b []byte) int {
+	d := NewDecoder(b)
+	count := d.Uint()
+	if code := Code(d.Byte()); code != OK {
+		*o = Outcome{Count: int(count), Offset: NoOffsetGiven, Err: &Error{Code: code, Text: string(d.Bytes())}}
+	} else {
+		*o = Outcome{Count: int(count), Stored: int(d.Uint()), Offset: int64(d.Uint()) - 1}
+	}
+	if d.Failed() || count == 0 || count >= 1<<31 {
+		return 0
+	}
+	return len(b) - len(d.Rest())
+}
+
+// Slice returns the outcome of count messages, after the first skip.
+func (o Outcome) Slice(skip, count int) Outcome {
+	o.Count = count
+	if o.Offset != NoOffsetGiven {
+		o.Offset += int64(skip)
+	}
+	return o
+}

@@ -1,0 +1,43 @@
+package wire
+
+// Version is the version of the packed protocol, which docs/protocol.md describes.
+const Version = 1
+
+// SessionOptions is the JSON argument of SESSION.
+type SessionOptions struct {
+	Version int    `json:"version"`
+	Name    string `json:"name,omitempty"` // for logs and lists
+	// Producer, 1 to 64 bytes that are unique to the client, lets the session send numbered batches.
+	Producer string `json:"producer,omitempty"`
+	// KeepaliveMs makes the broker send a beat this often, and close the connection when it has
+	// waited KeepaliveLimit such intervals for input. 0 turns both off.
+	KeepaliveMs    int64 `json:"keepalive_ms,omitempty"`
+	KeepaliveLimit int   `json:"keepalive_limit,omitempty"`
+}
+
+// SessionInfo is the JSON answer to SESSION.
+type SessionInfo struct {
+	Version         int   `json:"version"`
+	MaxMessageBytes int   `json:"max_message_bytes"`
+	DeduplicationMs int64 `json:"deduplication_ms"`
+}
+
+// Overflow says what happens when a live subscription's buffer is full.
+type Overflow string
+
+const (
+	// OverflowDrop, the default, drops the oldest messages and says how many on the next one.
+	OverflowDrop Overflow = "drop"
+	// OverflowDisconnect ends the subscription with the error SLOW.
+	OverflowDisconnect Overflow = "disconnect"
+	// OverflowBlock makes publishers wait. A wait that runs out ends the subscription with SLOW.
+	OverflowBlock Overflow = "block"
+)
+
+// LiveOptions describe a live subscription.
+type LiveOptions struct {
+	Patterns    []string `json:"patterns"`
+	Overflow    Overflow `json:"overflow,omitempty"`
+	BufferBytes int      `json:"buffer_bytes,omitempty"` // default limit.DefaultLiveBytes
+	BlockMs     int64    `json:"block_ms,omitempty"`     // default limit.DefaultBlock
+}
