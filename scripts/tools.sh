@@ -1,0 +1,83 @@
+#!/bin/sh
+# Installs the named tools into .tools/bin, unless they are there already.
+# Usage: scripts/tools.sh [lint] [redis] [nc] [node]
+set -eu
+
+lint_version=2.12.2
+redis_version=8.8.0
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+tools=$root/.tools
+mkdir -p "$tools/bin"
+PATH=$tools/bin:$PATH
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+fail() {
+	echo "tools: $*" >&2
+	exit 1
+}
+
+# from_conda PACKAGE VERSION PROGRAM... fails if micromamba is missing, so that callers can fall back.
+from_conda() {
+	have micromamba || return 1
+	prefix=$tools/$1-$2
+	rm -rf "$prefix"
+	micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$1=$2" || return 1
+	shift 2
+	for program; do
+		ln -sf "$prefix/bin/$program" "$tools/bin/$program"
+	done
+}
+
+# from_debian PACKAGE... installs system-wide, which takes root.
+from_debian() {
+	have apt-get || fail "install these with your package manager, then try again: $*"
+	as_root=
+	[ "$(id -u)" -eq 0 ] || as_root=sudo
+	$as_root apt-get update -qq
+	$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@"
+}
+
+install_lint() {
+	[ "$(golangci-lint version --short 2>/dev/null)" = "$lint_version" ] && return
+	echo "tools: installing golangci-lint $lint_version"
+	rm -f "$tools/bin/golangci-lint"
+	from_conda golangci-lint "$lint_version" golangci-lint ||
+		GOBIN=$tools/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"
+}
+
+install_redis() {
+	[ -x "$tools/bin/redis-server" ] && return
+	from_conda redis-server "$redis_version" redis-cli redis-benchmark redis-server && return
+	have redis-server && have redis-cli && have redis-benchmark && return
+	echo "tools: installing Debian's Redis"
+	from_debian redis-server redis-tools
+}
+
+install_nc() {
+	# The tests use flags that only the OpenBSD netcat has.
+	if [ "$(uname)" = Linux ]; then
+		nc -h 2>&1 | grep -q OpenBSD && return
+	else
+		have nc && return
+	fi
+	echo "tools: installing netcat"
+	from_debian netcat-openbsd
+	ln -sf "$(command -v nc.openbsd)" "$tools/bin/nc"
+}
+
+install_node() {
+	folder=$root/internal/flep/testdata
+	[ -f "$folder/package-lock.json" ] || fail "$folder/package-lock.json is missing"
+	cmp -s "$folder/package-lock.json" "$folder/node_modules/.installed" && return
+	have npm || fail "the tests drive ioredis: install Node.js and npm, then try again"
+	(cd "$folder" && npm ci --ignore-scripts --no-audit --no-fund && cp package-lock.json node_modules/.installed)
+}
+
+for tool; do
+	case $tool in
+	lint | redis | nc | node) "install_$tool" ;;
+	*) fail "unknown tool '$tool': choose from lint, redis, nc and node" ;;
+	esac
+done
