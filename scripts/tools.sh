@@ -40,11 +40,13 @@ from_debian() {
 }
 
 install_lint() {
-	[ "$(golangci-lint version --short 2>/dev/null)" = "$lint_version" ] && return
+	# conda-forge's build does not know its own version, so a file records it.
+	[ -x "$tools/bin/golangci-lint" ] && [ -f "$tools/lint-$lint_version" ] && return
 	echo "tools: installing golangci-lint $lint_version"
 	rm -f "$tools/bin/golangci-lint"
 	from_conda golangci-lint "$lint_version" golangci-lint ||
 		GOBIN=$tools/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version"
+	touch "$tools/lint-$lint_version"
 }
 
 install_redis() {
