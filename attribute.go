@@ -1,0 +1,90 @@
+package sluice
+
+import (
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Attribute is an optional part of a message to publish. Headers add up; of the other kinds, the
+// last one counts.
+type Attribute struct {
+	kind       attributeKind
+	name, text string
+	number     int64
+}
+
+type attributeKind uint8
+
+const (
+	headerAttribute attributeKind = iota + 1
+	replyAttribute
+	keyAttribute
+	idAttribute
+	priorityAttribute
+	ttlAttribute
+	delayAttribute
+)
+
+// Header adds a header. A name may repeat.
+func Header(name, value string) Attribute {
+	return Attribute{kind: headerAttribute, name: name, text: value}
+}
+
+// ReplyTo names the topic that receivers should answer on. [Client.Request] sets it itself.
+func ReplyTo(topic string) Attribute { return Attribute{kind: replyAttribute, text: topic} }
+
+// Key gives the message a key, of up to 250 bytes.
+func Key(key string) Attribute { return Attribute{kind: keyAttribute, text: key} }
+
+// ID gives the message an idempotency id, of up to 250 bytes: while the broker remembers it, a
+// repeat on the same topic is not stored and gets the first outcome. The client's own resends
+// need none.
+func ID(id string) Attribute { return Attribute{kind: idAttribute, text: id} }
+
+// Priority gives the message a priority, from 0 to 9.
+func Priority(level int) Attribute { return Attribute{kind: priorityAttribute, number: int64(level)} }
+
+// TTL gives the message a time to live. Logs and live subscriptions only carry it.
+func TTL(d time.Duration) Attribute { return Attribute{kind: ttlAttribute, number: int64(d)} }
+
+// Delay gives the message a delay. Logs and live subscriptions only carry it.
+func Delay(d time.Duration) Attribute { return Attribute{kind: delayAttribute, number: int64(d)} }
+
+// encodeAttributes checks the attributes and encodes them into the empty slice dst.
+func encodeAttributes(dst []byte, attributes []Attribute) ([]byte, error) {
+	var fields wire.Attributes
+	for _, a := range attributes {
+		switch a.kind {
+		case headerAttribute:
+			if a.name == "" || !utf8.ValidString(a.name) {
+				return nil, refuse(wire.Invalid, "a header's name must be UTF-8 and not empty")
+			}
+			dst = wire.AppendHeader(dst, a.name, a.text)
+		case replyAttribute:
+			if err := checkTopic(a.text, false); err != nil && a.text != "" {
+				return nil, err
+			}
+			fields.Reply = []byte(a.text)
+		case keyAttribute:
+			fields.Key = []byte(a.text)
+		case idAttribute:
+			fields.ID = []byte(a.text)
+		case priorityAttribute:
+			fields.Priority = int(a.number)
+		case ttlAttribute:
+			fields.TTL = time.Duration(a.number)
+		case delayAttribute:
+			fields.Delay = time.Duration(a.number)
+		}
+	}
+	if err := fields.Check(); err != nil {
+		return nil, public(err)
+	}
+	if dst = fields.Append(dst); len(dst) > limit.AttributeBytes {
+		return nil, refuse(wire.TooLarge, "headers and other attributes are %d bytes; the limit is %d", len(dst), limit.AttributeBytes)
+	}
+	return dst, nil
+}

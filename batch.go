@@ -1,0 +1,145 @@
+package sluice
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// batchKind says how a batch is sent. Only messages of one kind share a batch.
+type batchKind uint8
+
+const (
+	directBatch batchKind = iota
+	guaranteedBatch
+	atomicBatch
+	requestBatch // not numbered, so never resent
+	flushBatch   // a PING, whose answer says that everything before it has arrived
+)
+
+func (k batchKind) numbered() bool { return k == guaranteedBatch || k == atomicBatch }
+
+// A batch is built in place, behind room for the command that carries it:
+//
+//	┌────────┬───────────────────────┬──────────────┬───────────┬──────┐
+//	│ unused │ *2 $5 BATCH $size     │ batch header │ records … │ CRLF │
+//	└────────┴───────────────────────┴──────────────┴───────────┴──────┘
+const (
+	commandRoom = 32
+	recordsAt   = commandRoom + wire.BatchHeaderSize
+	// batchCharge is what a batch costs the window beyond its records, so that many tiny batches
+	// cannot hold much more memory than the window says.
+	batchCharge = 512
+)
+
+// batch is messages on their way to the broker. The publisher's lock covers it.
+type batch struct {
+	publisher *publisher
+	kind      batchKind
+	buffer    *buffer.Buffer
+	count     int
+	charged   int     // bytes of the window
+	claims    []claim // cover the messages in order
+	sequence  uint64
+	firstSent time.Time // zero while messages may be added
+	// An answer can overtake the return of the write, so the later of the two recycles the batch.
+	writing, finished bool
+}
+
+// claim says who gets the outcomes of count consecutive messages.
+type claim struct {
+	claimant claimant
+	count    int
+}
+
+// claimant gets the outcomes of its messages in order, under the publisher's lock.
+type claimant interface{ resolve(outcome) }
+
+// outcome is the verdict on count consecutive messages, of which ack describes the first.
+type outcome struct {
+	count int
+	ack   Ack
+	err   error
+}
+
+func failure(count int, err error) outcome { return outcome{count, Ack{Offset: NoOffset}, err} }
+
+// take splits off the first count messages.
+func (o *outcome) take(count int) outcome {
+	first := outcome{count, o.ack, o.err}
+	o.count -= count
+	if o.ack.Offset != NoOffset {
+		o.ack.Offset += int64(count)
+	}
+	return first
+}
+
+func (b *batch) claim(by claimant, count int) {
+	if last := len(b.claims) - 1; last >= 0 && b.claims[last].claimant == by {
+		b.claims[last].count += count
+	} else {
+		b.claims = append(b.claims, claim{by, count})
+	}
+}
+
+// command frames the batch. The result borrows its buffer.
+func (b *batch) command(floor uint64) command {
+	verb, header := "BATCH", wire.Batch{Sequence: b.sequence, Floor: min(floor, b.sequence)}
+	var answerTo asker = b
+	switch b.kind {
+	case flushBatch:
+		return command{pingCommand, b}
+	case directBatch:
+		verb, answerTo = "CAST", nil
+	case atomicBatch:
+		header.Flags = wire.Atomic
+	case requestBatch:
+		header.Flags = wire.Request
+	case guaranteedBatch:
+	}
+	bytes := b.buffer.B
+	header.PutHeader(bytes[commandRoom:])
+	var room [commandRoom]byte
+	opening := wire.AppendBulk(wire.AppendNumber(room[:0], wire.TypeArray, 2), verb)
+	opening = wire.AppendNumber(opening, wire.TypeBulk, int64(len(bytes)-commandRoom))
+	bytes = bytes[commandRoom-len(opening):]
+	copy(bytes, opening)
+	return command{append(bytes, wire.CRLF...), answerTo}
+}
+
+func (b *batch) answer(reply wire.Reply) error { return b.publisher.answer(b, reply) }
+
+// parseOutcomes appends the outcomes in an answer, which must cover exactly count messages.
+func parseOutcomes(dst []outcome, answer []byte, count int) ([]outcome, error) {
+	for len(answer) > 0 {
+		var o wire.Outcome
+		size := o.Parse(answer)
+		if size == 0 {
+			break
+		}
+		if o.Err != nil {
+			dst = append(dst, failure(o.Count, public(o.Err)))
+		} else {
+			dst = append(dst, outcome{count: o.Count, ack: Ack{Stored: o.Stored, Offset: o.Offset}})
+		}
+		answer, count = answer[size:], count-o.Count
+	}
+	if len(answer) > 0 || count != 0 {
+		return nil, refuse(wire.Protocol, "the broker's outcomes do not fit the batch")
+	}
+	return dst, nil
+}
+
+// distribute gives each claimant its share of outcomes, which cover the batch.
+func (b *batch) distribute(outcomes []outcome) {
+	for _, c := range b.claims {
+		for c.count > 0 {
+			share := outcomes[0].take(min(c.count, outcomes[0].count))
+			c.claimant.resolve(share)
+			if c.count -= share.count; outcomes[0].count == 0 {
+				outcomes = outcomes[1:]
+			}
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package sluice
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Error is a refusal, by the broker or by the client on its behalf. [errors.Is] compares by Code.
+type Error struct {
+	Code string // such as "NOROUTE"
+	Text string // what and why
+}
+
+func (e *Error) Error() string { return e.Code + " " + e.Text }
+
+// Is reports whether target is an Error with the same code.
+func (e *Error) Is(target error) bool {
+	other, ok := target.(*Error)
+	return ok && other.Code == e.Code
+}
+
+// Retryable reports whether the same request may succeed later.
+func (e *Error) Retryable() bool { return wire.ParseError(e.Code).Retryable() }
+
+// The broker's refusals, for [errors.Is].
+var (
+	ErrInternal   = sentinel(wire.Internal)   // an unexpected fault in the broker
+	ErrSyntax     = sentinel(wire.Syntax)     // the broker does not know the command
+	ErrProtocol   = sentinel(wire.Protocol)   // the other end does not speak Sluice's protocol
+	ErrInvalid    = sentinel(wire.Invalid)    // a value is malformed or out of range
+	ErrBadTopic   = sentinel(wire.BadTopic)   // a topic, pattern or name breaks the naming rules
+	ErrTooLarge   = sentinel(wire.TooLarge)   // a message is over the size limit
+	ErrLimit      = sentinel(wire.Limit)      // a limit on a count was reached
+	ErrNoRoute    = sentinel(wire.NoRoute)    // nothing matches the topic, or nobody listens
+	ErrNoLog      = sentinel(wire.NoLog)      // there is no such log
+	ErrNoOffset   = sentinel(wire.NoOffset)   // the log has not reached that offset
+	ErrGone       = sentinel(wire.Gone)       // messages were removed; see [GapError]
+	ErrNoPosition = sentinel(wire.NoPosition) // the log has no such named position
+	ErrExists     = sentinel(wire.Exists)     // the name is taken, with other settings
+	ErrFull       = sentinel(wire.Full)       // a matching sink is at its limit
+	ErrDiskFull   = sentinel(wire.DiskFull)   // the broker's disk is full
+	ErrAborted    = sentinel(wire.Aborted)    // another message of the atomic publish was refused
+	ErrSlow       = sentinel(wire.Slow)       // the subscription fell too far behind
+	ErrTimeout    = sentinel(wire.Timeout)    // a request got no reply in time
+	ErrDamaged    = sentinel(wire.Damaged)    // stored data failed its check
+	ErrBusy       = sentinel(wire.Busy)       // the broker had no room in time
+	ErrFenced     = sentinel(wire.Fenced)     // the producer must reconnect, which the client does itself
+	ErrFailed     = sentinel(wire.Failed)     // the broker's disk failed
+	ErrClosing    = sentinel(wire.Closing)    // the broker is shutting down
+	ErrNotLeader  = sentinel(wire.NotLeader)  // the node does not lead its cluster
+)
+
+var (
+	// ErrClosed means that the client was closed or gave up reconnecting. Nothing was done.
+	ErrClosed = errors.New("the client is closed")
+	// ErrUnknownOutcome means that the broker may or may not have done what was asked.
+	ErrUnknownOutcome = errors.New("the outcome is unknown")
+	// ErrDisconnected means that the connection to the broker was lost.
+	ErrDisconnected = errors.New("the connection was lost")
+)
+
+func sentinel(code wire.Code) error { return refuse(code, "%s", code.Info().Meaning) }
+
+func refuse(code wire.Code, format string, args ...any) error {
+	return &Error{Code: code.String(), Text: fmt.Sprintf(format, args...)}
+}
+
+// public turns an error of package wire into one that users can name.
+func public(err error) error {
+	if err == nil {
+		return nil
+	}
+	if known, ok := errors.AsType[*wire.Error](err); ok {
+		return refuse(known.Code, "%s", known.Text)
+	}
+	return err
+}
+
+func retryable(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Retryable()
+}
+
+// unknown keeps only the text of cause, so that the result never also reads as "nothing was done".
+func unknown(cause error) error { return fmt.Errorf("%w: %s", ErrUnknownOutcome, cause.Error()) }

@@ -1,0 +1,31 @@
+package limit
+
+import "time"
+
+// What a client accepts as one reply.
+const (
+	ReplyLineBytes = 8 << 10
+	ReplyBytes     = 512 << 20 // a page of logs that each have the most patterns and positions
+	ReplyItems     = 1 << 20
+	ReplyDepth     = 8
+)
+
+// The Go client.
+const (
+	ClientWindowBytes    = 16 << 20
+	ClientWindowMessages = 256 << 10
+	// ClientMaxWindowMessages leaves room for an atomic publish to overdraw the window.
+	ClientMaxWindowMessages = ProducerWindow - BatchMessages
+	ClientBatchBytes        = 256 << 10
+	ClientDirectBytes       = 1 << 20 // of direct messages that wait for a working socket
+	ClientFlowBytes         = 1 << 20 // received ahead of one handler or reader
+	ClientEvents            = 1_024   // that wait for their callback; later ones are dropped
+
+	ClientConnectTimeout = 5 * time.Second
+	ClientRetryWait      = 500 * time.Millisecond
+	ClientKeepalive      = 3 * time.Second
+	ClientKeepaliveLimit = 3
+	ClientRequestTimeout = 5 * time.Second
+	ClientCloseTimeout   = 5 * time.Second
+	ClientCallbackWait   = time.Second // of closing, for a callback that is running
+)

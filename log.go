@@ -1,0 +1,180 @@
+package sluice
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// LogConfig defines a log. A limit of zero means none.
+type LogConfig struct {
+	// Name is also a topic that the log always attracts.
+	Name string
+	// Patterns attract further topics. One that starts with "!" excludes what it matches.
+	Patterns []string
+	MaxAge   time.Duration
+	MaxBytes int64
+	MaxCount int64
+	// Memory keeps the messages in memory only. The definition itself is durable.
+	Memory bool
+}
+
+// LogChange is a change to a log's definition. A nil field keeps its value.
+type LogChange struct {
+	Patterns *[]string
+	MaxAge   *time.Duration
+	MaxBytes *int64
+	MaxCount *int64
+}
+
+// LogInfo describes a log as it is now.
+type LogInfo struct {
+	LogConfig
+	First               int64 // the lowest offset kept
+	Next                int64 // the offset that the next message gets
+	Bytes               int64 // of the messages kept, with topics and attributes
+	FirstTime, LastTime time.Time
+	Positions           map[string]int64 // the next offset that each named reader wants
+}
+
+// CreateLog makes a log. It succeeds if the log exists with the same settings, and fails with
+// [ErrExists] if they differ.
+func (c *Client) CreateLog(ctx context.Context, config LogConfig) error {
+	if err := cmp.Or(checkRetention(config.MaxAge), checkLogPatterns(config.Patterns)); err != nil {
+		return err
+	}
+	return c.changeLog(ctx, "LOG.CREATE", config.Name, "JSON", encodeJSON(wire.LogConfig{
+		Name: config.Name, Patterns: config.Patterns, Memory: config.Memory,
+		MaxAgeMs: wire.Milliseconds(config.MaxAge), MaxBytes: config.MaxBytes, MaxCount: config.MaxCount,
+	}))
+}
+
+// UpdateLog changes a log's patterns or retention.
+func (c *Client) UpdateLog(ctx context.Context, name string, change LogChange) error {
+	fields := map[string]any{} // unlike wire.LogConfig, it can say zero
+	if change.Patterns != nil {
+		if err := checkLogPatterns(*change.Patterns); err != nil {
+			return err
+		}
+		fields["patterns"] = append([]string{}, *change.Patterns...)
+	}
+	if change.MaxAge != nil {
+		if err := checkRetention(*change.MaxAge); err != nil {
+			return err
+		}
+		fields["max_age_ms"] = wire.Milliseconds(*change.MaxAge)
+	}
+	if change.MaxBytes != nil {
+		fields["max_bytes"] = *change.MaxBytes
+	}
+	if change.MaxCount != nil {
+		fields["max_count"] = *change.MaxCount
+	}
+	return c.changeLog(ctx, "LOG.UPDATE", name, "JSON", encodeJSON(fields))
+}
+
+// DeleteLog removes a log with its messages and positions.
+func (c *Client) DeleteLog(ctx context.Context, name string) error {
+	return c.changeLog(ctx, "LOG.DELETE", name)
+}
+
+// PurgeLog removes all of a log's messages. Offsets go on from where they were.
+func (c *Client) PurgeLog(ctx context.Context, name string) error {
+	return c.changeLog(ctx, "LOG.PURGE", name)
+}
+
+// PurgeLogBefore removes a log's messages below offset.
+func (c *Client) PurgeLogBefore(ctx context.Context, name string, offset int64) error {
+	return c.changeLog(ctx, "LOG.PURGE", name, "BEFORE", strconv.FormatInt(offset, 10))
+}
+
+// SavePosition has the broker keep, under a name, the next offset that a reader wants: one more
+// than that of the last message it has dealt with. See [FromPosition].
+func (c *Client) SavePosition(ctx context.Context, log, position string, next int64) error {
+	if err := checkPosition(log, position); err != nil {
+		return err
+	}
+	return c.execute(ctx, "LOG.SAVE", log, position, strconv.FormatInt(next, 10))
+}
+
+// ForgetPosition removes a saved position.
+func (c *Client) ForgetPosition(ctx context.Context, log, position string) error {
+	if err := checkPosition(log, position); err != nil {
+		return err
+	}
+	return c.execute(ctx, "LOG.FORGET", log, position)
+}
+
+// LogInfo describes one log.
+func (c *Client) LogInfo(ctx context.Context, name string) (LogInfo, error) {
+	if err := checkTopic(name, true); err != nil {
+		return LogInfo{}, err
+	}
+	var info wire.LogInfo
+	err := c.query(ctx, &info, "LOG.INFO", name)
+	return publicLogInfo(info), err
+}
+
+// Logs describes all logs, sorted by name.
+func (c *Client) Logs(ctx context.Context) ([]LogInfo, error) {
+	var logs []LogInfo
+	for words := []string{"LOG.LIST"}; ; {
+		var page []wire.LogInfo
+		if err := c.query(ctx, &page, append(words, "COUNT", strconv.Itoa(limit.ListPage))...); err != nil {
+			return nil, err
+		}
+		if len(page) == 0 {
+			return logs, nil
+		}
+		for _, info := range page {
+			logs = append(logs, publicLogInfo(info))
+		}
+		words = []string{"LOG.LIST", "AFTER", page[len(page)-1].Name}
+	}
+}
+
+func (c *Client) changeLog(ctx context.Context, verb, name string, arguments ...string) error {
+	if err := checkTopic(name, true); err != nil {
+		return err
+	}
+	return c.execute(ctx, append([]string{verb, name}, arguments...)...)
+}
+
+func checkPosition(log, position string) error {
+	return cmp.Or(checkTopic(log, true), public(topic.CheckName("position", position)))
+}
+
+// checkRetention catches a negative age that would round to "no limit".
+func checkRetention(maxAge time.Duration) error {
+	if maxAge < 0 {
+		return refuse(wire.Invalid, "the maximum age is %v; it cannot be negative", maxAge)
+	}
+	return nil
+}
+
+// checkLogPatterns catches text that JSON would quietly alter.
+func checkLogPatterns(patterns []string) error {
+	for _, pattern := range patterns {
+		if err := topic.CheckPattern(strings.TrimPrefix(pattern, "!")); err != nil {
+			return public(err)
+		}
+	}
+	return nil
+}
+
+func publicLogInfo(info wire.LogInfo) LogInfo {
+	return LogInfo{
+		LogConfig: LogConfig{
+			Name: info.Name, Patterns: info.Patterns, Memory: info.Memory,
+			MaxAge: wire.Duration(info.MaxAgeMs), MaxBytes: info.MaxBytes, MaxCount: info.MaxCount,
+		},
+		First: info.First, Next: info.Next, Bytes: info.Bytes,
+		FirstTime: info.FirstTime, LastTime: info.LastTime, Positions: info.Positions,
+	}
+}

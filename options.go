@@ -1,0 +1,123 @@
+package sluice
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Forever, as a number of retries, never gives up.
+const Forever = -1
+
+// Option changes a setting of [Connect].
+type Option func(*options)
+
+type options struct {
+	name                             string
+	dial                             func(ctx context.Context, network, address string) (net.Conn, error)
+	connectTimeout, retryWait        time.Duration
+	connectRetries, reconnectRetries int
+	keepalive                        time.Duration
+	keepaliveLimit                   int
+	windowMessages, windowBytes      int
+	resubscribe                      bool
+	requestTimeout, closeTimeout     time.Duration
+	onEvent                          func(Event)
+	onError                          func(error)
+}
+
+func newOptions(changes []Option) (options, error) {
+	o := options{
+		dial:             new(net.Dialer).DialContext,
+		connectTimeout:   limit.ClientConnectTimeout,
+		retryWait:        limit.ClientRetryWait,
+		reconnectRetries: Forever,
+		keepalive:        limit.ClientKeepalive,
+		keepaliveLimit:   limit.ClientKeepaliveLimit,
+		windowMessages:   limit.ClientWindowMessages,
+		windowBytes:      limit.ClientWindowBytes,
+		resubscribe:      true,
+		requestTimeout:   limit.ClientRequestTimeout,
+		closeTimeout:     limit.ClientCloseTimeout,
+	}
+	for _, change := range changes {
+		change(&o)
+	}
+	return o, o.check()
+}
+
+func (o *options) check() error {
+	switch {
+	case o.dial == nil:
+		return refuse(wire.Invalid, "the dialer is nil")
+	case o.connectTimeout <= 0 || o.requestTimeout <= 0 || o.closeTimeout <= 0:
+		return refuse(wire.Invalid, "the connect, request and close timeouts must be above 0")
+	case o.retryWait < 0 || o.keepalive < 0:
+		return refuse(wire.Invalid, "the retry wait and the keepalive interval cannot be negative")
+	case o.connectRetries < Forever || o.reconnectRetries < Forever:
+		return refuse(wire.Invalid, "a number of retries must be 0 or more, or -1 for no limit")
+	case o.keepalive > 0 && o.keepaliveLimit < 2:
+		return refuse(wire.Invalid, "the keepalive limit is %d; it must be at least 2", o.keepaliveLimit)
+	case o.windowMessages < 1 || o.windowMessages > limit.ClientMaxWindowMessages:
+		return refuse(wire.Invalid, "the publish window must be from 1 to %d messages", limit.ClientMaxWindowMessages)
+	case o.windowBytes < 1:
+		return refuse(wire.Invalid, "the publish window must be at least 1 byte")
+	}
+	return nil
+}
+
+// WithName names the client in the broker's logs and lists.
+func WithName(name string) Option { return func(o *options) { o.name = name } }
+
+// WithDialer opens connections with dial, which must return when its context ends.
+func WithDialer(dial func(ctx context.Context, network, address string) (net.Conn, error)) Option {
+	return func(o *options) { o.dial = dial }
+}
+
+// WithConnectTimeout bounds each attempt on one host. The default is 5 s.
+func WithConnectTimeout(d time.Duration) Option { return func(o *options) { o.connectTimeout = d } }
+
+// WithConnectRetries makes Connect go through the hosts n more times, or [Forever]. The default is 0.
+func WithConnectRetries(n int) Option { return func(o *options) { o.connectRetries = n } }
+
+// WithReconnectRetries closes the client when n passes through the hosts have not restored a lost
+// connection. 0 never reconnects. The default is [Forever].
+func WithReconnectRetries(n int) Option { return func(o *options) { o.reconnectRetries = n } }
+
+// WithRetryWait sets the pause between passes through the hosts, to which up to a quarter is added
+// at random. The default is 500 ms.
+func WithRetryWait(d time.Duration) Option { return func(o *options) { o.retryWait = d } }
+
+// WithKeepalive makes each end give up on a connection that has been silent for misses intervals,
+// at least 2. The default is 3 intervals of 3 s. An interval of 0 turns keepalives off.
+func WithKeepalive(interval time.Duration, misses int) Option {
+	return func(o *options) { o.keepalive, o.keepaliveLimit = interval, misses }
+}
+
+// WithWindowMessages makes guaranteed publishes wait while n messages have no outcome. The default
+// is 262,144.
+func WithWindowMessages(n int) Option { return func(o *options) { o.windowMessages = n } }
+
+// WithWindowBytes makes publishes wait while the client holds n bytes of messages that are unsent
+// or have no outcome. The default is 16 MiB.
+func WithWindowBytes(n int) Option { return func(o *options) { o.windowBytes = n } }
+
+// WithResubscribe says whether subscriptions outlive a reconnect, as they do by default. If not,
+// they end with [ErrDisconnected].
+func WithResubscribe(on bool) Option { return func(o *options) { o.resubscribe = on } }
+
+// WithRequestTimeout bounds a [Client.Request] whose context has no deadline. The default is 5 s.
+func WithRequestTimeout(d time.Duration) Option { return func(o *options) { o.requestTimeout = d } }
+
+// WithCloseTimeout bounds how long [Client.Close] waits for the broker. The default is 5 s.
+func WithCloseTimeout(d time.Duration) Option { return func(o *options) { o.closeTimeout = d } }
+
+// WithEventHandler has handle called, in order, for each change of the connection.
+func WithEventHandler(handle func(Event)) Option { return func(o *options) { o.onEvent = handle } }
+
+// WithErrorHandler has handle called for each error that no call can return, as when the broker
+// ends a subscription. By default they go to [log/slog] as warnings.
+func WithErrorHandler(handle func(error)) Option { return func(o *options) { o.onError = handle } }

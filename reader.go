@@ -1,0 +1,204 @@
+package sluice
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// ReadOption says which part of a log [Client.ReadLog] reads. Of FromOffset, FromTime and FromLast,
+// the last one given counts.
+type ReadOption func(*logReader)
+
+// FromOffset starts at that offset.
+func FromOffset(offset int64) ReadOption { return startAt(&offset, time.Time{}, nil) }
+
+// FromTime starts at the first message stored at or after t.
+func FromTime(t time.Time) ReadOption { return startAt(nil, t.UTC(), nil) }
+
+// FromLast starts n messages before the end. With [Follow], 0 reads only new messages.
+func FromLast(n int64) ReadOption { return startAt(nil, time.Time{}, &n) }
+
+func startAt(offset *int64, t time.Time, last *int64) ReadOption {
+	return func(r *logReader) { r.options.Offset, r.options.Time, r.options.Last = offset, t, last }
+}
+
+// FromPosition starts where [Client.SavePosition] last put that name. Until it has, the other
+// options say where. Reading does not move the position.
+func FromPosition(name string) ReadOption { return func(r *logReader) { r.options.Position = name } }
+
+// AtMost stops after n messages.
+func AtMost(n int64) ReadOption { return func(r *logReader) { r.left, r.counted = n, true } }
+
+// Before stops before that offset.
+func Before(offset int64) ReadOption { return func(r *logReader) { r.options.End = &offset } }
+
+// Follow goes on with new messages as they are stored, and waits for a log that does not exist yet.
+func Follow() ReadOption { return func(r *logReader) { r.options.Follow = true } }
+
+// OnStart has started called once, before the first message, with the offset where the read begins
+// and the log's next offset at that time.
+func OnStart(started func(offset, end int64)) ReadOption {
+	return func(r *logReader) { r.started = started }
+}
+
+// GapError says that a reader has missed messages. It wraps [ErrGone].
+type GapError struct {
+	Log string
+	// Retention or a purge removed Count messages, from Offset on.
+	Offset, Count int64
+	// Reset says that the log has begun anew: it was made again, or was kept in memory by a broker
+	// that restarted. Earlier offsets mean nothing in it.
+	Reset bool
+}
+
+func (e *GapError) Error() string {
+	if e.Reset {
+		return fmt.Sprintf("log %q has begun anew since the read started", e.Log)
+	}
+	return fmt.Sprintf("log %q no longer has offsets %d to %d", e.Log, e.Offset, e.Offset+e.Count-1)
+}
+
+// Unwrap returns [ErrGone].
+func (e *GapError) Unwrap() error { return ErrGone }
+
+// ReadLog yields the messages of a log in order: by default from the oldest, to the end that the
+// log had when the loop began. After a reconnect it goes on with no gap or repeat.
+//
+// Where messages have been removed it yields a [*GapError], and goes on if the loop does. Any other
+// error, including the end of ctx, is the last thing yielded.
+func (c *Client) ReadLog(ctx context.Context, log string, opts ...ReadOption) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		r := logReader{client: c, yield: yield, options: wire.ReadOptions{Log: log}}
+		for _, change := range opts {
+			change(&r)
+		}
+		err := r.check()
+		if err == nil {
+			err = c.persist(ctx, func(control *conn) error { return r.readOn(ctx, control) })
+		}
+		if !errors.Is(err, io.EOF) {
+			yield(Message{Offset: NoOffset}, err)
+		}
+	}
+}
+
+// logReader is one loop over a log. Its methods return io.EOF when the loop is over.
+type logReader struct {
+	client  *Client
+	yield   func(Message, error) bool
+	started func(offset, end int64)
+	options wire.ReadOptions
+	counted bool
+	left    int64 // messages still wanted, if counted
+
+	begun bool
+	next  int64  // the offset wanted next
+	epoch uint64 // of the latest delivery
+}
+
+func (r *logReader) check() error {
+	if year := r.options.Time.Year(); year < 0 || year > 9999 {
+		return refuse(wire.Invalid, "the time to read from is in the year %d", year)
+	}
+	if r.left < 0 {
+		return refuse(wire.Invalid, "the number of messages to read is %d", r.left)
+	}
+	if r.options.Position != "" {
+		return checkPosition(r.options.Log, r.options.Position)
+	}
+	return checkTopic(r.options.Log, true)
+}
+
+// readOn reads as far as one connection allows.
+func (r *logReader) readOn(ctx context.Context, control *conn) error {
+	if r.counted && r.left == 0 {
+		return io.EOF
+	}
+	if r.counted {
+		r.options.Count = r.left
+	}
+	if r.begun {
+		r.options.Offset, r.options.Time, r.options.Last, r.options.Position = &r.next, time.Time{}, nil, ""
+		if r.epoch != 0 {
+			r.options.Epoch = strconv.FormatUint(r.epoch, 10)
+		}
+	}
+	f := control.openFlow("FLOW.LOG", encodeJSON(r.options))
+	defer f.close()
+	reply, err := f.awaitOpen(ctx)
+	if err == nil && !r.begun {
+		err = r.begin(reply)
+	}
+	for err == nil {
+		var frame []byte
+		if frame, err = f.next(ctx); err == nil {
+			err = r.yieldFrame(ctx, frame)
+		}
+	}
+	return err
+}
+
+// begin fixes the start and end that a resumed read keeps to.
+func (r *logReader) begin(reply wire.Reply) error {
+	var start wire.ReadStart
+	if err := decodeJSON(reply, &start); err != nil {
+		return err
+	}
+	r.begun, r.next, r.options.Epoch = true, start.Offset, start.Epoch
+	if !r.options.Follow && (r.options.End == nil || *r.options.End > start.End) {
+		r.options.End = &start.End
+	}
+	if r.started != nil {
+		r.started(start.Offset, start.End)
+	}
+	return nil
+}
+
+func (r *logReader) yieldFrame(ctx context.Context, frame []byte) error {
+	var m Message
+	stopped := &r.client.callbacks.stopped
+	cursor := wire.NewCursor(frame)
+	for first := true; cursor.Next(); first = false {
+		if stopped.Load() {
+			return ErrClosed
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		r.next = int64(cursor.First) //nolint:gosec // Offsets fit.
+		if reset := cursor.Flags&wire.Reset != 0; first || reset || cursor.Lost > 0 {
+			// The tag counts up within a delivery, so it is the epoch only at the start of one.
+			r.epoch = cursor.Tag
+			if !r.yieldGaps(reset, int64(cursor.Lost)) { //nolint:gosec // A count.
+				return io.EOF
+			}
+		}
+		if cursor.Empty {
+			continue
+		}
+		m.load(&cursor)
+		m.Offset = r.next
+		r.next++
+		r.left--
+		if !r.yield(m, nil) {
+			return io.EOF
+		}
+	}
+	return public(cursor.Err())
+}
+
+// yieldGaps reports whether to go on. A read with a fixed end has nothing to find in a new log.
+func (r *logReader) yieldGaps(reset bool, lost int64) bool {
+	none, log := Message{Offset: NoOffset}, r.options.Log
+	if reset {
+		return r.yield(none, &GapError{Log: log, Reset: true}) && r.options.Follow
+	}
+	return lost == 0 || r.yield(none, &GapError{Log: log, Offset: r.next - lost, Count: lost})
+}

@@ -1,0 +1,120 @@
+package sluice
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// inbox pairs replies with requests. The first request opens its subscription, which ends with
+// the client.
+type inbox struct {
+	topic        string
+	opening      chan struct{} // a lock that can be given up on; covers subscription
+	subscription *Subscription
+
+	mu      sync.Mutex // covers the rest
+	last    uint64
+	waiting map[string]chan Message // by reply topic
+}
+
+func newInbox() inbox {
+	return inbox{topic: topic.ReplyPrefix + rand.Text(), opening: make(chan struct{}, 1), waiting: map[string]chan Message{}}
+}
+
+func (in *inbox) open(ctx context.Context, c *Client) (_ *Subscription, err error) {
+	select {
+	case in.opening <- struct{}{}:
+		defer func() { <-in.opening }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if in.subscription == nil || in.subscription.stopped.Load() {
+		in.subscription, err = c.Subscribe(ctx, in.topic, in.receive, func(o *subscribeOptions) { o.isInbox = true })
+	}
+	return in.subscription, err
+}
+
+// expect returns a new reply topic and where its first message will arrive.
+func (in *inbox) expect() (string, chan Message) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.last++
+	replyTo, reply := in.topic+"/"+strconv.FormatUint(in.last, 36), make(chan Message, 1)
+	in.waiting[replyTo] = reply
+	return replyTo, reply
+}
+
+func (in *inbox) remove(replyTo string) chan Message {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	reply := in.waiting[replyTo]
+	delete(in.waiting, replyTo)
+	return reply
+}
+
+func (in *inbox) receive(m Message) {
+	if reply := in.remove(m.Topic()); reply != nil {
+		m.Dropped, m.Interrupted = 0, false // these are about other requests
+		reply <- m
+	}
+}
+
+// Request publishes a message and returns the first reply. If nobody listens, it fails at once
+// with [ErrNoRoute]. If ctx has no deadline, the request timeout applies; either ends in an error
+// that wraps [ErrTimeout] and [context.DeadlineExceeded]. A request is never resent.
+func (c *Client) Request(ctx context.Context, topic string, payload []byte, attributes ...Attribute) (Message, error) {
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.options.requestTimeout)
+		defer cancel()
+	}
+	reply, err := c.request(ctx, topic, payload, attributes)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
+		err = fmt.Errorf("%w: %w", refuse(wire.Timeout, "the request to %q got no reply", topic), ctx.Err())
+	}
+	return reply, err
+}
+
+func (c *Client) request(ctx context.Context, topic string, payload []byte, attributes []Attribute) (Message, error) {
+	subscription, err := c.inbox.open(ctx, c)
+	if err != nil {
+		return Message{}, err
+	}
+	replyTo, reply := c.inbox.expect()
+	defer c.inbox.remove(replyTo)
+	w, err := c.publisher.submit(ctx, requestBatch, topic, payload, append(slices.Clip(attributes), ReplyTo(replyTo)), false)
+	if err != nil {
+		return Message{}, err
+	}
+	for {
+		select {
+		case m := <-reply:
+			return m, nil
+		case <-w.done:
+			if w.err != nil {
+				return Message{}, w.err
+			}
+		case <-subscription.life.Done():
+			return Message{}, unknown(subscription.Err())
+		case <-ctx.Done():
+			return Message{}, ctx.Err()
+		}
+	}
+}
+
+// Respond answers a request with a direct message.
+func (c *Client) Respond(ctx context.Context, request Message, payload []byte, attributes ...Attribute) error {
+	replyTo := request.ReplyTo()
+	if replyTo == "" {
+		return refuse(wire.Invalid, "the message on %q is not a request: it has no reply topic", request.Topic())
+	}
+	return c.PublishDirect(ctx, replyTo, payload, attributes...)
+}
