@@ -1,0 +1,130 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+)
+
+const lockName = "lock"
+
+// dir is a folder of the operating system, locked against other brokers until Close.
+type dir struct {
+	path   string
+	lock   *flock.Flock
+	folder *os.File // kept open, so that syncing names needs no free descriptor
+}
+
+// OpenDir makes the folder if needed, and locks it.
+func OpenDir(path string) (Disk, error) {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		err = makeDir(path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the data folder: %w", err)
+	}
+	lock := flock.New(filepath.Join(path, lockName))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("cannot lock the data folder: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("the data folder %s is in use by another broker", path)
+	}
+	folder, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return &dir{path: path, lock: lock, folder: folder}, nil
+}
+
+// makeDir is os.MkdirAll that also syncs each new folder's name.
+func makeDir(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
+		return err
+	}
+	if err := makeDir(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	parent, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(syncFolder(parent), parent.Close())
+}
+
+func (d *dir) Open(name string, mode Mode) (File, error) {
+	flags := os.O_RDONLY
+	if mode&Write != 0 {
+		flags = os.O_RDWR
+	}
+	if mode&Create != 0 {
+		flags |= os.O_CREATE | os.O_TRUNC
+	}
+	f, err := os.OpenFile(filepath.Join(d.path, name), flags, 0o600)
+	if err != nil {
+		return nil, markFull(err)
+	}
+	if mode&Direct != 0 {
+		bypassCache(f)
+	}
+	return osFile{f}, nil
+}
+
+func (d *dir) Rename(from, to string) error {
+	return markFull(os.Rename(filepath.Join(d.path, from), filepath.Join(d.path, to)))
+}
+
+func (d *dir) Remove(name string) error { return os.Remove(filepath.Join(d.path, name)) }
+
+func (d *dir) List() ([]string, error) {
+	entries, err := os.ReadDir(d.path)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
+func (d *dir) SyncNames() error { return syncFolder(d.folder) }
+
+func (d *dir) Space() (free, total int64, err error) { return space(d.path) }
+
+func (d *dir) Close() error { return errors.Join(d.folder.Close(), d.lock.Close()) }
+
+type osFile struct{ *os.File }
+
+func (f osFile) WriteAt(b []byte, offset int64) (int, error) {
+	n, err := f.File.WriteAt(b, offset)
+	return n, markFull(err)
+}
+
+func (f osFile) Size() (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+func (f osFile) Resize(size int64) error {
+	if err := f.Truncate(size); err != nil {
+		return markFull(err)
+	}
+	return markFull(claim(f.File, size))
+}
+
+func (f osFile) Sync() error { return syncData(f.File) }
+
+func markFull(err error) error {
+	if err != nil && isFull(err) {
+		return fmt.Errorf("%w: %w", ErrFull, err)
+	}
+	return err
+}

@@ -1,0 +1,33 @@
+package disk
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+// syncFolder flushes through a handle with write access, which os.Open does not give a folder.
+func syncFolder(f *os.File) error {
+	folder, err := os.OpenFile(f.Name(), os.O_RDWR|windows.O_FILE_FLAG_BACKUP_SEMANTICS, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+func isFull(err error) bool {
+	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL)
+}
+
+func space(path string) (free, total int64, err error) {
+	name, err := windows.UTF16PtrFromString(path)
+	if err != nil {
+		return 0, 0, err
+	}
+	var available, size uint64
+	err = windows.GetDiskFreeSpaceEx(name, &available, &size, nil)
+	return int64(available), int64(size), err
+}
+
+func mapPages(int) (pages []byte, free func()) { return nil, nil }

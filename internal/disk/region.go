@@ -1,0 +1,38 @@
+package disk
+
+import "unsafe"
+
+const hugePage = 2 << 20
+
+// Region is zeroed memory that is aligned for direct I/O. Its pages cost nothing until touched.
+// Its one owner ends with Free, after which no slice of it may be used.
+type Region struct {
+	B    []byte
+	free func()
+}
+
+// NewRegion returns a region of size bytes.
+func NewRegion(size int) *Region {
+	align := BlockSize
+	if size >= hugePage {
+		align = hugePage
+	}
+	pages, free := mapPages(size + align)
+	if pages == nil {
+		pages, free = make([]byte, size+align), func() {}
+	}
+	skip := int(-uintptr(unsafe.Pointer(&pages[0])) & uintptr(align-1))
+	r := &Region{B: pages[skip : skip+size : skip+size], free: free}
+	if align == hugePage {
+		preferHugePages(r.B)
+	}
+	return r
+}
+
+// Free returns the memory. r may be nil.
+func (r *Region) Free() {
+	if r != nil && r.B != nil {
+		r.B = nil
+		r.free()
+	}
+}

@@ -1,0 +1,198 @@
+// Package journal orders every durable change. It is a short chain of files, written in groups with
+// one write and one sync each, and it is also the Raft log: entries have an index and a term, and
+// an uncommitted suffix can be discarded.
+//
+// Each file has an image in memory. Entries are built in place there, written from there by direct
+// I/O, and read from there by sinks until a checkpoint releases the file. So a message is copied
+// once on its way from the socket's buffer to the disk.
+package journal
+
+import (
+	"math/rand/v2"
+
+	"github.com/sluicemq/sluice/internal/disk"
+)
+
+// maxGroupBytes ends a group, so that a burst's first acknowledgements do not wait for its last byte.
+const maxGroupBytes = 4 << 20
+
+// Kind says what an entry holds.
+type Kind uint8
+
+const (
+	// Changes is an entry for the broker to apply.
+	Changes Kind = 1
+	// Membership is a change to the cluster's members.
+	Membership Kind = 2
+
+	// These are notes about the log, and take no index of their own.
+	kindHardState Kind = 3 // term, commit as the index, vote as the data
+	kindTruncate  Kind = 4 // entries from the index on are void
+)
+
+// Entry is one ordered change. Data lies at Position in File's image, and is valid until File is released.
+type Entry struct {
+	Kind        Kind
+	Term, Index uint64
+	Data        []byte
+	File        *File
+	Position    int
+}
+
+// HardState is what Raft must remember besides the entries.
+type HardState struct{ Term, Vote, Commit uint64 }
+
+// File is one generation of the journal.
+type File struct {
+	fileHeader
+	image *disk.Region
+	used  int // where the next group starts
+
+	// These belong to the goroutine that calls Write.
+	handle   disk.File
+	prepared int // blocks below this were written before, in this generation or an earlier one
+}
+
+// Generation numbers the files in order.
+func (f *File) Generation() uint64 { return f.generation }
+
+// Used returns how many bytes of a closed file hold its groups.
+func (f *File) Used() int { return f.used }
+
+// Group is entries that are written and synced together.
+type Group struct {
+	// LastIndex is the journal's last index as of this group.
+	LastIndex uint64
+	// Closes is the file that this group ends, if any.
+	Closes *File
+
+	file       *File
+	start, end int
+	next       *File // to be made before the group is written
+}
+
+// Empty reports whether the group holds nothing, as a seal does.
+func (g *Group) Empty() bool { return g.end == g.start+groupHeaderSize }
+
+// Journal has two halves. The methods in this file build groups in memory and do no I/O; the caller
+// serialises them with its own lock. Write is called by one goroutine, without that lock.
+type Journal struct {
+	fileBytes int
+	spares    *spares
+
+	active    *File
+	open      Group // takes new entries; none while open.file is nil
+	waiting   []Group
+	lastIndex uint64
+	hardState HardState
+
+	writer writer
+}
+
+// LastIndex returns the index of the last entry.
+func (j *Journal) LastIndex() uint64 { return j.lastIndex }
+
+// HardState returns what was last set.
+func (j *Journal) HardState() HardState { return j.hardState }
+
+// Blank reports whether the active file holds no group.
+func (j *Journal) Blank() bool { return j.active.used == disk.BlockSize && j.open.file == nil }
+
+// Fits reports whether an entry with size bytes of data fits the active file. If not, Roll first.
+func (j *Journal) Fits(size int) bool {
+	end := j.active.used
+	if j.open.file != nil {
+		end = j.open.end
+	}
+	return end+roomFor(size) <= j.active.size
+}
+
+// roomFor allows for rounding before and after the entry, and for a last group behind it.
+func roomFor(size int) int { return groupHeaderSize + entryHeaderSize + size + 3*disk.BlockSize }
+
+// NoteBytes is the size to pass to Fits before Truncate, SetHardState or Seal.
+const NoteBytes = 8
+
+// Append adds an entry with the next index. The caller fills its Data before the next call.
+func (j *Journal) Append(kind Kind, term uint64, size int) Entry {
+	j.lastIndex++
+	return j.put(kind, term, j.lastIndex, size)
+}
+
+// Truncate discards the entries from index on. They must not have been applied.
+func (j *Journal) Truncate(index uint64) {
+	j.lastIndex = index - 1
+	j.put(kindTruncate, 0, index, 0)
+}
+
+// SetHardState records s with the next group.
+func (j *Journal) SetHardState(s HardState) {
+	j.hardState = s
+	le.PutUint64(j.put(kindHardState, s.Term, s.Commit, NoteBytes).Data, s.Vote)
+}
+
+// Seal adds a group that vouches for the ones before it: if they are ever found bad, that is damage
+// and not a torn write.
+func (j *Journal) Seal() { j.openGroup() }
+
+func (j *Journal) put(kind Kind, term, index uint64, size int) Entry {
+	if !j.Fits(size) {
+		panic("journal: the entry does not fit the active file")
+	}
+	if j.open.end-j.open.start >= maxGroupBytes {
+		j.closeGroup()
+	}
+	j.openGroup()
+	position := j.open.end
+	putEntryHeader(j.active.image.B[position:], size, kind, term, index)
+	j.open.end += entryHeaderSize + size
+	j.open.LastIndex = j.lastIndex
+	entry, _ := parseEntry(j.active, position, j.open.end)
+	return entry
+}
+
+func (j *Journal) openGroup() {
+	if j.open.file == nil {
+		if j.active.image == nil {
+			j.active.image = j.spares.takeImage(j.active.size)
+		}
+		j.open = Group{LastIndex: j.lastIndex, file: j.active, start: j.active.used, end: j.active.used + groupHeaderSize}
+	}
+}
+
+func (j *Journal) closeGroup() {
+	j.active.used = disk.RoundUp(j.open.end)
+	j.waiting = append(j.waiting, j.open)
+	j.open = Group{}
+}
+
+// Roll closes the active file and returns it. The next one has room for an entry of size bytes.
+func (j *Journal) Roll(size int) *File {
+	closed := j.active
+	next := newFile(closed.generation+1, max(j.fileBytes, disk.RoundUp(2*disk.BlockSize+roomFor(size))))
+	j.openGroup()
+	j.open.Closes, j.open.next = closed, next
+	j.closeGroup()
+	j.active = next
+	if j.hardState != (HardState{}) {
+		j.SetHardState(j.hardState) // the closed file will be released
+	}
+	return closed
+}
+
+func newFile(generation uint64, size int) *File {
+	return &File{fileHeader: fileHeader{rand.Uint32(), generation, size}, used: disk.BlockSize}
+}
+
+// Take returns the next group to write, if anything is waiting.
+func (j *Journal) Take() (g Group, ok bool) {
+	if len(j.waiting) == 0 {
+		if j.open.file == nil {
+			return Group{}, false
+		}
+		j.closeGroup()
+	}
+	g = j.waiting[0]
+	j.waiting = j.waiting[:copy(j.waiting, j.waiting[1:])]
+	return g, true
+}

@@ -1,0 +1,113 @@
+package journal
+
+import (
+	"errors"
+
+	"github.com/sluicemq/sluice/internal/disk"
+)
+
+// A sync that must also record newly used blocks costs half as much again. So a small group that
+// reaches unwritten blocks zeroes some more, and the next few dozen groups find them prepared.
+const (
+	smallGroupBytes = 16 << 10
+	prepareBytes    = 256 << 10
+)
+
+type writer struct {
+	disk        disk.Disk
+	file        *File  // the one being written
+	previous    uint32 // the last group's checksum
+	syncedIndex uint64
+	scratch     *disk.Region // one block for file headers, then prepareBytes of zeros
+}
+
+// Write makes a group durable. Groups must be written in the order that Take gave them. After
+// disk.ErrFull the call can be repeated; after any other error the journal must not be used.
+func (j *Journal) Write(g Group) error {
+	w, f := &j.writer, g.file
+	header := groupHeader{syncedIndex: w.syncedIndex, bodySize: g.end - g.start - groupHeaderSize, previous: w.previous}
+	if g.next != nil {
+		header.flags = lastInFile
+		if err := j.create(g.next); err != nil {
+			return err
+		}
+	}
+	end := disk.RoundUp(g.end)
+	blocks := f.image.B[g.start:end]
+	clear(f.image.B[g.end:end])
+	header.bodySum = disk.Checksum(0, f.image.B[g.start+groupHeaderSize:g.end])
+	sum := f.putGroup(blocks, g.start, header)
+	if _, err := f.handle.WriteAt(blocks, int64(g.start)); err != nil {
+		return err
+	}
+	if end > f.prepared {
+		f.prepared = end
+		if len(blocks) <= smallGroupBytes && g.next == nil {
+			zeros := w.scratch.B[disk.BlockSize:][:min(prepareBytes, f.size-end)]
+			if _, err := f.handle.WriteAt(zeros, int64(end)); err != nil {
+				return err
+			}
+			f.prepared += len(zeros)
+		}
+	}
+	if err := f.handle.Sync(); err != nil {
+		return err
+	}
+	w.previous, w.syncedIndex = sum, g.LastIndex
+	if g.next != nil {
+		w.file = g.next
+		return f.handle.Close()
+	}
+	return nil
+}
+
+// create makes f on disk, from a spare if there is one.
+func (j *Journal) create(f *File) error {
+	if f.handle != nil {
+		return nil // an earlier try of the same group got this far
+	}
+	w, name := &j.writer, Name(f.generation)
+	if spare, ok := j.spares.takeFile(); ok {
+		if err := w.disk.Rename(Name(spare.generation), name); err != nil {
+			j.spares.putFile(spare)
+			return err
+		}
+		f.prepared = min(spare.prepared, f.size)
+	}
+	mode := disk.Write | disk.Direct
+	if f.prepared == 0 {
+		mode |= disk.Create
+	}
+	handle, err := w.disk.Open(name, mode)
+	if err != nil {
+		return err
+	}
+	block := w.scratch.B[:disk.BlockSize]
+	f.put(block)
+	if err = handle.Resize(int64(f.size)); err == nil {
+		_, err = handle.WriteAt(block, 0)
+	}
+	if err == nil {
+		err = handle.Sync()
+	}
+	if err == nil {
+		err = w.disk.SyncNames()
+	}
+	if err != nil {
+		return errors.Join(err, handle.Close())
+	}
+	f.handle = handle
+	return nil
+}
+
+// Close frees the active file and the spare memory. The caller has released or abandoned every
+// closed file, and uses no entry afterwards.
+func (j *Journal) Close() error {
+	j.active.image.Free()
+	j.FreeMemory()
+	j.writer.scratch.Free()
+	if f := j.writer.file; f != nil && f.handle != nil {
+		return f.handle.Close()
+	}
+	return nil
+}

@@ -1,0 +1,258 @@
+package segment
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/state"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Checkpoint moves the runs of one closed journal file into extents. Call Store.Write, commit the
+// state, then Claim and Install.
+type Checkpoint struct {
+	Changes []Change
+	// Generation and JournalBytes are the journal file's number and used size.
+	Generation   uint64
+	JournalBytes int
+	Idle         bool // compact sparse files without waiting for them to rest
+	Tight        bool // the disk is nearly full: write no more than is necessary
+	// OnDamage hears of damage met while moving extents. Those stay where they are.
+	OnDamage func(error)
+
+	plan    *plan
+	created []fileID
+	adopted *file
+}
+
+// Adopted reports whether the journal file has become a segment.
+func (c *Checkpoint) Adopted() bool { return c.adopted != nil }
+
+// Write writes and syncs the extents, and adds their records to changes. If it or the commit fails
+// with disk.ErrFull, Abandon makes it possible to try again.
+func (s *Store) Write(c *Checkpoint, changes state.Changes) error {
+	for {
+		c.plan = s.plan(c)
+		err := s.writePlan(c)
+		if wire.CodeOf(err) != wire.Damaged {
+			if err == nil {
+				c.plan.record(changes)
+			}
+			return err
+		}
+		c.OnDamage(err)
+		if err := s.Abandon(c); err != nil {
+			return err
+		}
+	}
+}
+
+// Abandon removes the files of a checkpoint that was not committed.
+func (s *Store) Abandon(c *Checkpoint) error {
+	for _, id := range c.created {
+		if err := s.disk.Remove(id.name()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	c.created, c.adopted = nil, nil
+	return nil
+}
+
+func (s *Store) writePlan(c *Checkpoint) error {
+	if err := s.adopt(c); err != nil {
+		return err
+	}
+	for _, m := range c.plan.own {
+		if err := s.writeFile(c, own, m); err != nil {
+			return err
+		}
+	}
+	if len(c.plan.shared) > 0 {
+		if err := s.writeFile(c, shared, c.plan.shared...); err != nil {
+			return err
+		}
+	}
+	if len(c.created) == 0 {
+		return nil
+	}
+	return s.disk.SyncNames()
+}
+
+// adopt writes indexes behind the journal file's last group, where recovery does not look.
+func (s *Store) adopt(c *Checkpoint) error {
+	if len(c.plan.adoptions) == 0 {
+		return nil
+	}
+	c.adopted = &file{id: fileID{adopted, c.Generation}}
+	w := s.newWriter(c.adopted, journal.Name(c.Generation), int64(c.JournalBytes))
+	for _, m := range c.plan.adoptions {
+		var b builder
+		for _, t := range m.tail {
+			if len(m.edit.keep.touching(t.ids())) > 0 {
+				b.note(t.first, int64(t.position), t.parse(), t.bytes[:wire.RunHeaderSize])
+			}
+		}
+		m.edit.added = append(m.edit.added, b.finish(w, m.edit.stream))
+	}
+	c.adopted.size = w.position()
+	return w.finish()
+}
+
+// writeFile carries out moves into one file: a new one, or that of the first move's base.
+func (s *Store) writeFile(c *Checkpoint, kind fileKind, moves ...move) error {
+	var f *file
+	if base := moves[0].base; base != nil {
+		f = base.file
+	} else {
+		s.lastNumber++
+		f = &file{id: fileID{kind, s.lastNumber}}
+		c.created = append(c.created, f.id)
+	}
+	w := s.newWriter(f, f.id.name(), f.size)
+	for _, m := range moves {
+		if err := s.writeExtent(w, m); err != nil {
+			m.edit.stream.damaged = wire.CodeOf(err) == wire.Damaged
+			w.err = err
+			break
+		}
+	}
+	return w.finish()
+}
+
+func (s *Store) writeExtent(w *fileWriter, m move) error {
+	var b builder
+	if m.base != nil {
+		x, err := s.index(m.base)
+		if err != nil {
+			return err
+		}
+		b.index = slices.Clone(x)
+	}
+	header, keep := make([]byte, 0, wire.RunHeaderSize), m.edit.keep
+	for _, source := range m.sources {
+		x, err := s.index(source)
+		for i := 0; err == nil && i < x.len(); i++ {
+			if first := x.at(i).first; len(keep.touching(Range{first, x.at(i).end()})) > 0 {
+				err = s.eachRun(source, x.at(i), func(run wire.Run) {
+					b.copy(w, header, first, run, keep)
+					first += uint64(run.Count)
+				})
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for i := range m.tail {
+		b.copy(w, header, m.tail[i].first, m.tail[i].parse(), keep)
+	}
+	if e := b.finish(w, m.edit.stream); e != nil {
+		m.edit.added = append(m.edit.added, e)
+	}
+	return nil
+}
+
+func (p *plan) record(changes state.Changes) {
+	for _, e := range p.edits {
+		for x := range e.removed {
+			changes[x.key()] = nil
+		}
+		for _, x := range e.added {
+			changes[x.key()] = x.encode()
+		}
+	}
+}
+
+// Claim gives an adopted journal file its new name. After disk.ErrFull it can be repeated.
+func (s *Store) Claim(c *Checkpoint) error {
+	if c.adopted == nil {
+		return nil
+	}
+	return s.disk.Rename(journal.Name(c.Generation), c.adopted.id.name())
+}
+
+// Install turns the streams over to their new extents, and removes the files that nothing needs.
+// The journal file's memory can be reused afterwards. An error only means that some space stays
+// in use until the next start.
+func (s *Store) Install(c *Checkpoint) (err error) {
+	s.checkpoints++
+	for _, e := range c.plan.edits {
+		s.install(e)
+	}
+	for _, e := range c.plan.edits {
+		for x := range e.removed {
+			err = errors.Join(err, s.removeIfUnused(x.file.id))
+		}
+	}
+	for _, id := range c.created {
+		if s.files[id] == nil {
+			err = errors.Join(err, s.disk.Remove(id.name()))
+		}
+	}
+	if c.adopted != nil {
+		err = errors.Join(err, s.trim(c.adopted))
+	}
+	return err
+}
+
+func (s *Store) install(e *edit) {
+	stream := e.stream
+	extents := make([]*extent, 0, len(stream.extents)+len(e.added))
+	for _, x := range stream.extents {
+		if e.removed[x] {
+			s.unlink(x)
+		} else {
+			extents = append(extents, x)
+		}
+	}
+	for _, x := range e.added {
+		x.liveBytes = x.recordBytes
+		s.link(x)
+	}
+	extents = append(extents, e.added...)
+	slices.SortFunc(extents, func(a, b *extent) int { return cmp.Compare(a.First, b.First) })
+	for _, x := range extents {
+		if live := e.keep.count(x.Range); live < x.count {
+			if liveBytes := int64(float64(x.recordBytes) * float64(live) / float64(x.count)); liveBytes != x.liveBytes {
+				s.addLive(x.file, liveBytes-x.liveBytes)
+				x.liveBytes = liveBytes
+			}
+		}
+	}
+	stream.keep = e.keep
+
+	stream.mu.Lock()
+	defer stream.mu.Unlock()
+	stream.extents = extents
+	if stream.tail = slices.Delete(stream.tail, 0, len(e.tail)); len(stream.tail) == 0 {
+		stream.tail = nil
+	}
+}
+
+func (s *Store) removeIfUnused(id fileID) error {
+	f := s.files[id]
+	if f == nil || len(f.extents) > 0 {
+		return nil
+	}
+	delete(s.files, id)
+	delete(s.sparse, f)
+	s.handles.retire(f)
+	return s.disk.Remove(id.name())
+}
+
+// trim gives back the unused end of an adopted file.
+func (s *Store) trim(f *file) error {
+	handle, err := s.disk.Open(f.id.name(), disk.Write)
+	if err != nil {
+		return err
+	}
+	size, err := handle.Size()
+	if err == nil && size-f.size > s.sizes.ownBytes {
+		err = handle.Resize(disk.RoundUp(f.size))
+	}
+	return errors.Join(err, handle.Close())
+}

@@ -1,0 +1,206 @@
+package segment
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+const (
+	// maxBlocks bounds an index that grows or that is not ours to pack, to 160 KiB.
+	maxBlocks = 4096
+	// maxShared is how many extents a stream leaves in shared files before it merges some.
+	maxShared = 48
+	// restCheckpoints is how long a sparse file must stay unchanged before it is compacted. One that
+	// is being drained goes away for nothing.
+	restCheckpoints = 8
+)
+
+// Change is what a checkpoint is told about a stream.
+type Change struct {
+	Stream *Stream
+	// End is the stream's next id as of the checkpoint.
+	End uint64
+	// Keep is the ids that are still needed, and is handed over. With none, the stream's files go.
+	Keep Ranges
+}
+
+// edit is what one checkpoint does to one stream.
+type edit struct {
+	stream  *Stream
+	keep    Ranges
+	tail    []tailRun // the runs that leave the stream's tail
+	removed map[*extent]bool
+	added   []*extent
+}
+
+// move makes one extent from older ones and from the tail.
+type move struct {
+	edit    *edit
+	base    *extent // the own extent to extend, if any
+	sources []*extent
+	tail    []tailRun
+}
+
+// plan decides where each stream's bytes go. It does no I/O.
+type plan struct {
+	store     *Store
+	edits     map[*Stream]*edit
+	adoptions []move
+	own       []move
+	shared    []move
+	allowance int64 // of bytes that may still be moved between files
+}
+
+func (s *Store) plan(c *Checkpoint) *plan {
+	p := &plan{store: s, edits: make(map[*Stream]*edit, len(c.Changes)), allowance: s.sizes.tidyBytes}
+	if c.Tight {
+		p.allowance = 0
+	}
+	// In the order of their ids, streams adjoin in each shared file, so the moves read sequentially.
+	// Starting at another one each time spreads the allowance over all of them.
+	slices.SortFunc(c.Changes, func(a, b Change) int {
+		return cmp.Or(cmp.Compare(a.Stream.id.Sink, b.Stream.id.Sink), cmp.Compare(a.Stream.id.Lane, b.Stream.id.Lane))
+	})
+	start, _ := slices.BinarySearchFunc(c.Changes, s.resumeAt, func(c Change, sink uint64) int { return cmp.Compare(c.Stream.id.Sink, sink) })
+	for i := range c.Changes {
+		p.place(c.Changes[(start+i)%len(c.Changes)], c.JournalBytes)
+	}
+	p.compact(c.Idle)
+	return p
+}
+
+func (p *plan) editOf(stream *Stream) *edit {
+	if p.edits[stream] == nil {
+		p.edits[stream] = &edit{stream: stream, keep: stream.keep}
+	}
+	return p.edits[stream]
+}
+
+func (e *edit) remove(extents ...*extent) {
+	for _, x := range extents {
+		if e.removed == nil {
+			e.removed = map[*extent]bool{}
+		}
+		e.removed[x] = true
+	}
+}
+
+func (p *plan) place(c Change, journalBytes int) {
+	stream, e, sizes := c.Stream, p.editOf(c.Stream), p.store.sizes
+	stream.mu.RLock()
+	e.keep, e.tail = c.Keep, stream.tail[:stream.findTail(c.End)]
+	stream.mu.RUnlock()
+
+	var base *extent
+	var trailing []*extent // in shared files, behind base
+	for _, x := range stream.extents {
+		switch {
+		case len(c.Keep.touching(x.Range)) == 0:
+			e.remove(x)
+		case x.file.id.kind == shared:
+			trailing = append(trailing, x)
+		default:
+			base, trailing = x, trailing[:0]
+		}
+	}
+	if stream.damaged {
+		base, trailing = nil, nil
+	}
+	liveBytes, blocks := measure(e.tail, c.Keep)
+	switch trailingBytes := totalBytes(trailing); {
+	case liveBytes == 0:
+	case liveBytes >= sizes.ownBytes && liveBytes >= int64(journalBytes)/4*3 && blocks <= maxBlocks:
+		p.adoptions = append(p.adoptions, move{edit: e, tail: e.tail})
+	case liveBytes >= sizes.ownBytes || liveBytes+trailingBytes >= sizes.ownBytes && p.allowance > 0:
+		if p.allowance <= 0 && len(trailing) > 0 {
+			base, trailing = nil, nil
+		} else if base != nil && !p.store.extendable(base) {
+			base = nil
+		}
+		p.add(&p.own, move{e, base, trailing, e.tail})
+		p.store.resumeAt = stream.id.Sink + 1
+	case len(trailing) >= maxShared && trailingBytes < sizes.ownBytes && p.allowance > 0:
+		p.add(&p.shared, move{edit: e, sources: smallSuffix(trailing), tail: e.tail})
+	default:
+		p.add(&p.shared, move{edit: e, tail: e.tail})
+	}
+}
+
+func (p *plan) add(moves *[]move, m move) {
+	*moves = append(*moves, m)
+	p.allowance -= totalBytes(m.sources)
+	m.edit.remove(m.sources...)
+	if m.base != nil {
+		m.edit.remove(m.base)
+	}
+}
+
+func (s *Store) extendable(e *extent) bool {
+	_, sparse := s.sparse[e.file]
+	return e.file.id.kind == own && !sparse && e.file.size < s.sizes.segmentBytes && e.indexSize < maxBlocks*indexEntrySize
+}
+
+// measure estimates the size of the runs that keep needs, and counts the blocks that they would
+// form if they stayed where they are. Runs that are not in the journal count as too many.
+func measure(tail []tailRun, keep Ranges) (liveBytes int64, blocks int) {
+	end := 0
+	for i := range tail {
+		t := &tail[i]
+		if t.position == 0 {
+			blocks = maxBlocks
+		}
+		if t.position != end {
+			blocks++
+		}
+		end = t.position + len(t.bytes)
+		// Taking ids from the neighbour spares a cache miss on each run's header.
+		ids := Range{First: t.first}
+		if i+1 < len(tail) {
+			ids.End = tail[i+1].first
+		} else {
+			ids = t.ids()
+		}
+		if live := keep.count(ids); live > 0 {
+			liveBytes += wire.RunHeaderSize + int64(len(t.bytes)-wire.RunHeaderSize)*int64(live)/int64(ids.Len())
+		}
+	}
+	return liveBytes, blocks
+}
+
+func totalBytes(extents []*extent) (total int64) {
+	for _, e := range extents {
+		total += e.liveBytes
+	}
+	return total
+}
+
+// smallSuffix returns the last extents, up to one that is much larger than those behind it. So each
+// byte is merged only a few times.
+func smallSuffix(extents []*extent) []*extent {
+	i := len(extents) - 2
+	for behind := totalBytes(extents[i:]); i > 0 && extents[i-1].liveBytes <= 2*behind; i-- {
+		behind += extents[i-1].liveBytes
+	}
+	return extents[i:]
+}
+
+// compact moves what is still needed out of sparse files.
+func (p *plan) compact(idle bool) {
+	for f := range p.store.sparse {
+		if !idle && p.store.checkpoints-f.changedAt < restCheckpoints {
+			continue
+		}
+		for x := range f.extents {
+			if p.allowance <= 0 {
+				return
+			}
+			if x.stream.damaged {
+				delete(p.store.sparse, f)
+			} else if e := p.editOf(x.stream); !e.removed[x] {
+				p.add(&p.shared, move{edit: e, sources: []*extent{x}})
+			}
+		}
+	}
+}

@@ -1,0 +1,30 @@
+package segment
+
+import "sort"
+
+// Range is the ids from First up to, but without, End.
+type Range struct{ First, End uint64 }
+
+// Len returns the number of ids.
+func (r Range) Len() uint64 { return r.End - r.First }
+
+// Ranges are sorted and do not overlap.
+type Ranges []Range
+
+// touching returns the ranges that share an id with r. The outer two may reach beyond it.
+func (rs Ranges) touching(r Range) Ranges {
+	rs = rs[sort.Search(len(rs), func(i int) bool { return rs[i].End > r.First }):]
+	return rs[:sort.Search(len(rs), func(i int) bool { return rs[i].First >= r.End })]
+}
+
+// count returns how many ids of r are in the ranges.
+func (rs Ranges) count(r Range) (n uint64) {
+	for _, other := range rs.touching(r) {
+		n += r.clip(other).Len()
+	}
+	return n
+}
+
+func (r Range) clip(other Range) Range {
+	return Range{max(r.First, other.First), min(r.End, other.End)}
+}

@@ -1,0 +1,139 @@
+package segment
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// readAt fills b from e's file. A file that is short or gone is damage to ids.
+func (s *Store) readAt(e *extent, b []byte, position int64, ids Range) error {
+	handle, err := s.handles.acquire(e.file)
+	if err == nil {
+		_, err = handle.ReadAt(b, position)
+		s.handles.release(handle)
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		return e.damage(position, ids, "the file was shortened")
+	case errors.Is(err, fs.ErrNotExist):
+		return e.damage(position, ids, "the file is missing")
+	}
+	return err
+}
+
+// index returns e's index, from the cache if it is there.
+func (s *Store) index(e *extent) (index, error) {
+	if x, ok := s.indexes.Get(e); ok {
+		return x, nil
+	}
+	x := make(index, e.indexSize)
+	if err := s.readAt(e, x, e.indexPosition, e.Range); err != nil {
+		return nil, err
+	}
+	if disk.Checksum(0, x) != e.indexSum {
+		return nil, e.damage(e.indexPosition, e.Range, "an index fails its checksum")
+	}
+	s.indexes.Add(e, x)
+	return x, nil
+}
+
+// readBlocks appends the blocks of x, which adjoin in the file, with one read. If it meets damage,
+// it keeps the good blocks before it. It returns how many it appended.
+func (s *Store) readBlocks(e *extent, dst *buffer.Buffer, x index) (int, error) {
+	first, last := x.at(0), x.at(x.len()-1)
+	size := int(last.position-first.position) + last.size
+	dst.Grow(size)
+	if err := s.readAt(e, dst.B[len(dst.B):][:size], first.position, Range{first.first, last.end()}); err != nil {
+		return 0, err
+	}
+	for i := range x.len() {
+		b := x.at(i)
+		if disk.Checksum(0, dst.B[len(dst.B):][:b.size]) != b.sum {
+			return i, e.damage(b.position, Range{b.first, b.end()}, "a block fails its checksum")
+		}
+		dst.B = dst.B[:len(dst.B)+b.size]
+	}
+	return x.len(), nil
+}
+
+// eachRun lends each run of one block to visit.
+func (s *Store) eachRun(e *extent, b block, visit func(wire.Run)) error {
+	data := buffer.Get(b.size)
+	defer data.Release()
+	if _, err := s.readBlocks(e, data, index(nil).add(b)); err != nil {
+		return err
+	}
+	for runs := data.B; len(runs) > 0; {
+		run, _ := wire.ParseRun(runs)
+		visit(run)
+		runs = runs[run.Size():]
+	}
+	return nil
+}
+
+// read is Stream.Read within one extent. Blocks are read straight into dst.
+func (s *Store) read(e *extent, dst *buffer.Buffer, want Range, maxBytes int) (Range, error) {
+	x, err := s.index(e)
+	if err != nil {
+		return Range{}, err
+	}
+	x = x[x.find(want.First)*indexEntrySize:]
+	if x.at(0).first >= want.End {
+		return Range{}, nil
+	}
+	x = x[:blocksToRead(x, want.End, maxBytes)*indexEntrySize]
+	start, stored := len(dst.B), Range{x.at(0).first, x.at(0).first}
+	for len(x) > 0 && err == nil {
+		adjoining := 1
+		for adjoining < x.len() && x.at(adjoining).position == x.at(adjoining-1).position+int64(x.at(adjoining-1).size) {
+			adjoining++
+		}
+		var good int
+		if good, err = s.readBlocks(e, dst, x[:adjoining*indexEntrySize]); good > 0 {
+			stored.End = x.at(good - 1).end()
+		}
+		x = x[adjoining*indexEntrySize:]
+	}
+	if stored.Len() == 0 {
+		return Range{}, err // otherwise the next read reports it
+	}
+	got := stored.clip(want)
+	if got != stored {
+		dst.B = clipRuns(dst.B[:start], dst.B[start:], stored.First, got)
+	}
+	return got, nil
+}
+
+// blocksToRead counts the leading blocks of x that have consecutive ids, begin before end and fit
+// maxBytes. The first always counts.
+func blocksToRead(x index, end uint64, maxBytes int) int {
+	n, previous := 1, x.at(0)
+	for maxBytes -= previous.size; n < x.len(); n++ {
+		b := x.at(n)
+		if maxBytes -= b.size; maxBytes < 0 || b.first != previous.end() || b.first >= end {
+			break
+		}
+		previous = b
+	}
+	return n
+}
+
+// clipRuns appends what lies within want of runs, which start at id first. runs may lie in dst's
+// spare capacity.
+func clipRuns(dst, runs []byte, first uint64, want Range) []byte {
+	for len(runs) > 0 && first < want.End {
+		run, _ := wire.ParseRun(runs)
+		runs = runs[run.Size():]
+		end := first + uint64(run.Count)
+		if ids := want.clip(Range{first, end}); ids.First < ids.End {
+			dst = run.Slice(int(ids.First-first), int(ids.Len())).Append(dst)
+		}
+		first = end
+	}
+	return dst
+}

@@ -1,0 +1,227 @@
+// Package state keeps what a checkpoint knows besides messages: a small map that changes atomically
+// and is written incrementally.
+//
+// The file is a sequence of records, each on a fresh block. The first holds the whole map and comes
+// into being by a rename, so it is never torn. Each later one holds one commit's changes:
+//
+//	record  ┌ magic 8 ┬ version u32 ┬ checksum u32 ┬ body size u64 ┬ changes … ┐
+//	change  ┌ key bytes ┬ value bytes, or none to delete ┐
+//
+// The checksum covers the rest of the record and continues from the previous record's.
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// FileName is the state's file in the data folder.
+const FileName = "state"
+
+const (
+	newFileName = "state.new"
+	magic       = "SLUICE-S"
+	version     = 1
+	headerSize  = 24
+	// slackBytes is how far the file may grow beyond twice its contents before it is rewritten.
+	slackBytes = 1 << 20
+)
+
+// Changes maps keys to their new values, which are handed over. An empty value deletes the key.
+type Changes map[string][]byte
+
+// State is used by one goroutine at a time.
+type State struct {
+	disk     disk.Disk
+	values   map[string][]byte
+	liveSize int64
+
+	file     disk.File // nil until the first commit, which rewrites the file and so drops a torn tail
+	end      int64
+	previous uint32
+
+	// Unreadable is where Open found a bad record, or 0. That is a torn commit if the files that
+	// the state needs are all there, and damage if they are not.
+	Unreadable int64
+}
+
+// Open reads the state. The error wraps fs.ErrNotExist if there is none.
+func Open(d disk.Disk) (*State, error) {
+	f, err := d.Open(FileName, disk.Write)
+	if err != nil {
+		return nil, err
+	}
+	data, err := disk.ReadFile(f)
+	if err == nil {
+		// A killed process may have left the last commit unsynced, and files are about to be freed on its word.
+		err = errors.Join(f.Sync(), d.SyncNames())
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		return nil, err
+	}
+	s := New(d)
+	return s, s.parse(data)
+}
+
+// New returns an empty state, which its first commit writes.
+func New(d disk.Disk) *State { return &State{disk: d, values: map[string][]byte{}} }
+
+func (s *State) parse(data []byte) error {
+	for position := 0; position == 0 || position < len(data); {
+		body, found, ok := s.parseRecord(data[position:])
+		switch {
+		case !ok && position == 0:
+			return disk.Damage(FileName, 0, "the first record fails its checksum")
+		case !ok:
+			s.Unreadable = int64(position)
+			return nil
+		}
+		if err := disk.CheckVersion(FileName, found, version); err != nil {
+			return err
+		}
+		for d := wire.NewDecoder(body); d.More(); {
+			key, value := d.Bytes(), d.Bytes()
+			if d.Failed() {
+				return disk.Damage(FileName, int64(position), "the record is malformed")
+			}
+			s.set(string(key), slices.Clone(value))
+		}
+		position += disk.RoundUp(headerSize + len(body))
+	}
+	return nil
+}
+
+func (s *State) parseRecord(b []byte) (body []byte, version uint32, ok bool) {
+	if len(b) < headerSize || string(b[:len(magic)]) != magic {
+		return nil, 0, false
+	}
+	size := binary.LittleEndian.Uint64(b[16:])
+	if size > uint64(len(b)-headerSize) {
+		return nil, 0, false
+	}
+	b = b[:headerSize+size]
+	sum := checksum(s.previous, b)
+	if sum != binary.LittleEndian.Uint32(b[12:]) {
+		return nil, 0, false
+	}
+	s.previous = sum
+	return b[headerSize:], binary.LittleEndian.Uint32(b[8:]), true
+}
+
+func checksum(previous uint32, record []byte) uint32 {
+	return disk.Checksum(disk.Checksum(previous, record[:12]), record[16:])
+}
+
+func encode(previous uint32, changes map[string][]byte) (record []byte, sum uint32) {
+	record = append(make([]byte, 0, disk.BlockSize), magic...)[:headerSize]
+	for key, value := range changes {
+		record = wire.AppendBytes(wire.AppendBytes(record, key), value)
+	}
+	binary.LittleEndian.PutUint32(record[8:], version)
+	binary.LittleEndian.PutUint64(record[16:], uint64(len(record)-headerSize))
+	sum = checksum(previous, record)
+	binary.LittleEndian.PutUint32(record[12:], sum)
+	return record, sum
+}
+
+func (s *State) set(key string, value []byte) {
+	if old, ok := s.values[key]; ok {
+		s.liveSize -= int64(len(key) + len(old))
+		delete(s.values, key)
+	}
+	if len(value) > 0 {
+		s.liveSize += int64(len(key) + len(value))
+		s.values[key] = value
+	}
+}
+
+// Get lends the value of key, or returns nil.
+func (s *State) Get(key string) []byte { return s.values[key] }
+
+// Prefixed yields, in order, what follows prefix in each key that starts with it, and lends the value.
+func (s *State) Prefixed(prefix string) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		var keys []string
+		for key := range s.values {
+			if strings.HasPrefix(key, prefix) {
+				keys = append(keys, key)
+			}
+		}
+		slices.Sort(keys)
+		for _, key := range keys {
+			if !yield(key[len(prefix):], s.values[key]) {
+				return
+			}
+		}
+	}
+}
+
+// Commit makes all of the changes durable, or none. After disk.ErrFull none are, and the state can
+// be used on; after any other error it must not be.
+func (s *State) Commit(changes Changes) (err error) {
+	if s.file == nil || s.end > 2*s.liveSize+slackBytes {
+		err = s.rewrite(changes)
+	} else {
+		err = s.append(changes)
+	}
+	if err != nil {
+		return err
+	}
+	for key, value := range changes {
+		s.set(key, value)
+	}
+	return nil
+}
+
+func (s *State) append(changes Changes) error {
+	record, sum := encode(s.previous, changes)
+	if _, err := s.file.WriteAt(record, s.end); err != nil {
+		return errors.Join(err, s.Close()) // the next commit rewrites, leaving the partial record behind
+	}
+	s.previous, s.end = sum, s.end+disk.RoundUp(int64(len(record)))
+	return s.file.Sync()
+}
+
+func (s *State) rewrite(changes Changes) error {
+	all := maps.Clone(s.values)
+	maps.Copy(all, changes)
+	record, sum := encode(0, all)
+	if err := s.Close(); err != nil {
+		return err
+	}
+	if err := disk.WriteFile(s.disk, newFileName, record); err != nil {
+		if removal := s.disk.Remove(newFileName); !errors.Is(removal, fs.ErrNotExist) {
+			err = errors.Join(err, removal)
+		}
+		return err
+	}
+	if err := s.disk.Rename(newFileName, FileName); err != nil {
+		return err
+	}
+	if err := s.disk.SyncNames(); err != nil {
+		return err
+	}
+	// The commit is done. If the file cannot be opened now, the next commit rewrites it again.
+	if file, err := s.disk.Open(FileName, disk.Write); err == nil {
+		s.file, s.previous, s.end = file, sum, disk.RoundUp(int64(len(record)))
+	}
+	return nil
+}
+
+// Close closes the file. A later commit rewrites it.
+func (s *State) Close() error {
+	if s.file == nil {
+		return nil
+	}
+	file := s.file
+	s.file = nil
+	return file.Close()
+}
