@@ -1,0 +1,44 @@
+package limit
+
+import "time"
+
+// Connections and their commands.
+const (
+	Connections = 65_536
+	// CommandWords bounds the words of one command, its name included.
+	CommandWords = 4_096
+	// DiscardBytes is the largest oversized command that is skipped. Past it the connection closes.
+	DiscardBytes       = 1 << 30
+	FlowsPerConnection = 10_000
+	ClientNameBytes    = 250
+
+	// PendingAnswers and PendingAnswerBytes bound what a connection may owe its client before it
+	// stops reading. Redis libraries send a whole pipeline before they read, hence the room.
+	PendingAnswers     = 4_096
+	PendingAnswerBytes = 32 << 20
+
+	// A command with one answer returns at most FetchMessages, and stops adding at FetchBytes.
+	DefaultFetchMessages = 100
+	FetchMessages        = 10_000
+	FetchBytes           = 1 << 20
+)
+
+// Waits of a connection.
+const (
+	DefaultIdle = time.Minute
+	// Transfer is the time that a command has to arrive and an answer to be read. Each
+	// TransferBytesPerSecond of its size add a second.
+	Transfer               = 30 * time.Second
+	TransferBytesPerSecond = 128 << 10
+	// DefaultWait stays below the shortest default read timeout among Redis libraries.
+	DefaultWait  = 2 * time.Second
+	MaxWait      = 5 * time.Minute
+	MinKeepalive = 10 * time.Millisecond
+	// Shutdown is how long a closing server waits for its clients to take their answers.
+	Shutdown = 5 * time.Second
+)
+
+// TransferTime returns base, extended for size bytes.
+func TransferTime(base time.Duration, size int) time.Duration {
+	return base + time.Duration(size/TransferBytesPerSecond)*time.Second
+}

@@ -1,0 +1,218 @@
+// Package outbox writes everything that one connection sends: answers in the order of their
+// commands, and streams that are pulled in turn as fast as the peer reads.
+package outbox
+
+import (
+	"io"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+)
+
+// assuredBytes of answers may be pending however short the process is of memory.
+const assuredBytes = 16 << 10
+
+// Options configure an Outbox.
+type Options struct {
+	// Budget is charged for what waits to be written. When it runs short, outboxes hold back.
+	Budget *buffer.Budget
+	// WriteTimeout fails a write that the peer does not take, unless a stream is open: a suspended
+	// subscriber costs one write's worth, and its own overflow policy decides its fate.
+	WriteTimeout time.Duration
+	// Abort is called once, when the outbox fails or closes. It must make a write in progress
+	// return, as closing a socket does.
+	Abort func(cause error)
+}
+
+// Outbox is the sending side of a connection. The connection's reader owns it and ends with Close;
+// only the reader waits on it, but all methods are safe for concurrent use. A writer goroutine runs
+// while there is something to write, so an idle outbox holds no goroutine and no buffer.
+type Outbox struct {
+	peer    io.Writer
+	options Options
+	run     func() // the writer, bound once so that starting it allocates nothing
+	output  Output // the writer's own
+
+	// mu covers the fields below, every Slot and every Stream. It is never held during a write or
+	// a call to a Source.
+	mu      sync.Mutex
+	changed sync.Cond
+	err     error
+
+	first, last *Slot
+	unfilled    int
+	owedBytes   int // capacity of filled slots, until written
+	owedSlots   int // slots of any kind, until written
+	beat        []byte
+	probe       bool
+
+	streams map[*Stream]struct{}
+	ready   []*Stream
+
+	running  bool
+	deadline time.Time // of the write in progress; zero between writes
+	watchdog *time.Timer
+	watching bool
+}
+
+// New returns an outbox that writes to peer.
+func New(peer io.Writer, options Options) *Outbox {
+	o := &Outbox{peer: peer, options: options}
+	o.changed.L = &o.mu
+	o.run = o.write
+	return o
+}
+
+// A Slot is the place of an answer that is not known yet.
+type Slot struct {
+	outbox *Outbox
+	next   *Slot
+	filled bool
+	answer *buffer.Buffer
+	opens  *Stream // in place of an answer: the stream that may start here
+}
+
+// Answer sends answer, which is handed over, after all earlier answers.
+func (o *Outbox) Answer(answer *buffer.Buffer) { o.Reserve().Fill(answer) }
+
+// Reserve takes the next place in the order of answers. The slot must be filled exactly once.
+func (o *Outbox) Reserve() *Slot {
+	slot := &Slot{outbox: o}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.unfilled++
+	o.enqueue(slot)
+	return slot
+}
+
+func (o *Outbox) enqueue(slot *Slot) {
+	if o.err != nil {
+		return
+	}
+	if o.last == nil {
+		o.first = slot
+	} else {
+		o.last.next = slot
+	}
+	o.last = slot
+	o.owedSlots++
+}
+
+// Fill completes the slot with answer, which is handed over. It never blocks.
+func (s *Slot) Fill(answer *buffer.Buffer) {
+	o := s.outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.unfilled--
+	if o.err != nil {
+		answer.Release()
+		return
+	}
+	s.answer, s.filled = answer, true
+	o.owedBytes += cap(answer.B)
+	o.options.Budget.Take(cap(answer.B))
+	o.changed.Broadcast()
+	if o.first == s {
+		o.startWriter()
+	}
+}
+
+// Beat sends a keepalive ahead of the answers that are not known yet. Beats that the peer is too
+// slow to take collapse into one. beat is kept, and must not change.
+func (o *Outbox) Beat(beat []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.beat = beat
+	o.startWriter()
+}
+
+// Probe asks for an empty write, which fails on a socket whose peer is known to be gone.
+func (o *Outbox) Probe() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.probe = true
+	o.startWriter()
+}
+
+// AwaitRoom waits while too much is owed to the peer. The reader calls it before it takes more
+// commands. Like the other waits, it returns at once with the cause when the outbox has failed.
+func (o *Outbox) AwaitRoom() error {
+	return o.await(func() bool {
+		return o.unfilled < limit.PendingAnswers &&
+			(o.owedBytes <= assuredBytes || o.owedBytes < limit.PendingAnswerBytes && !o.MemoryShort())
+	})
+}
+
+// MemoryShort reports whether answers and streams should be kept small, to leave memory for input.
+func (o *Outbox) MemoryShort() bool {
+	return o.options.Budget.Used() > o.options.Budget.Limit()/4*3
+}
+
+// AwaitFilled waits until every slot is filled, whether or not it has been written.
+func (o *Outbox) AwaitFilled() error { return o.await(func() bool { return o.unfilled == 0 }) }
+
+// AwaitAnswered waits until every answer is written.
+func (o *Outbox) AwaitAnswered() error { return o.await(func() bool { return o.owedSlots == 0 }) }
+
+// AwaitQuiet waits, for at most patience, until the streams have nothing more to send.
+func (o *Outbox) AwaitQuiet(patience time.Duration) {
+	late := false
+	timer := time.AfterFunc(patience, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		late = true
+		o.changed.Broadcast()
+	})
+	defer timer.Stop()
+	_ = o.await(func() bool { return late || !o.running }) // a failed outbox is quiet too
+}
+
+func (o *Outbox) await(reached func() bool) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.err == nil && !reached() {
+		o.changed.Wait()
+	}
+	return o.err
+}
+
+// Fail drops all that is unwritten, ends the streams and aborts the connection. Only the first
+// cause counts.
+func (o *Outbox) Fail(cause error) {
+	o.mu.Lock()
+	if o.err != nil {
+		o.mu.Unlock()
+		return
+	}
+	o.err = cause
+	for slot := o.first; slot != nil; slot = slot.next {
+		if slot.answer != nil {
+			o.options.Budget.Give(cap(slot.answer.B))
+			slot.answer.Release()
+		}
+	}
+	streams := o.streams
+	o.first, o.last, o.streams, o.ready = nil, nil, nil, nil
+	if o.watchdog != nil {
+		o.watchdog.Stop()
+	}
+	o.changed.Broadcast()
+	o.mu.Unlock()
+
+	o.options.Abort(cause)
+	for stream := range streams {
+		stream.Stop()
+	}
+}
+
+// Close fails the outbox if it has not failed yet, and waits for the writer to end.
+func (o *Outbox) Close() {
+	o.Fail(io.ErrClosedPipe)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.running {
+		o.changed.Wait()
+	}
+}

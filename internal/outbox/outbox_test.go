@@ -1,0 +1,257 @@
+package outbox_test
+
+import (
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/outbox"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+const writeTimeout = 30 * time.Second
+
+// A rig is an outbox over a pipe, which takes only what the test reads.
+type rig struct {
+	*testing.T
+	*outbox.Outbox
+	peer    net.Conn
+	budget  *buffer.Budget
+	aborted chan error
+}
+
+// withRig runs test in fake time, and checks that the outbox leaves no goroutine and no charge.
+func withRig(t *testing.T, test func(r *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		ours, theirs := net.Pipe()
+		r := &rig{T: t, peer: theirs, budget: buffer.NewBudget(256 << 20), aborted: make(chan error, 1)}
+		r.Outbox = outbox.New(ours, outbox.Options{Budget: r.budget, WriteTimeout: writeTimeout, Abort: func(cause error) {
+			r.aborted <- cause
+			ours.Close()
+		}})
+		test(r)
+		r.Close()
+		if used := r.budget.Used(); used != 0 {
+			t.Errorf("%d bytes are still charged", used)
+		}
+	})
+}
+
+func text(s string) *buffer.Buffer {
+	b := buffer.Get(len(s))
+	b.B = append(b.B, s...)
+	return b
+}
+
+func (r *rig) read(size int) string {
+	r.Helper()
+	got := make([]byte, size)
+	if _, err := io.ReadFull(r.peer, got); err != nil {
+		r.Fatal(err)
+	}
+	return string(got)
+}
+
+func (r *rig) expect(want string) {
+	r.Helper()
+	if got := r.read(len(want)); got != want {
+		r.Fatalf("got %.80q, want %.80q", got, want)
+	}
+}
+
+func (r *rig) expectSilence() {
+	r.Helper()
+	r.peer.SetReadDeadline(time.Now().Add(time.Second))
+	defer r.peer.SetReadDeadline(time.Time{})
+	if n, _ := r.peer.Read(make([]byte, 1)); n > 0 {
+		r.Fatal("something was written")
+	}
+}
+
+// source repeats a letter, left times or for ever if negative, and then ends with end.
+type source struct {
+	letter string
+	left   int
+	end    error
+	closes atomic.Int32
+}
+
+func (s *source) Pull(out *outbox.Output, maxBytes int) (bool, error) {
+	if s.left == 0 {
+		return false, s.end
+	}
+	if s.left > 0 {
+		maxBytes = min(maxBytes, s.left)
+		s.left -= maxBytes
+	}
+	out.Add(text(strings.Repeat(s.letter, maxBytes)))
+	return true, nil
+}
+
+func (s *source) Close() { s.closes.Add(1) }
+
+func (r *rig) start(s *source) *outbox.Stream {
+	stream := r.NewStream()
+	stream.Wake() // as a flow may, before it is open
+	stream.Start(s)
+	return stream
+}
+
+func TestAnswersKeepTheirOrder(t *testing.T) {
+	withRig(t, func(r *rig) {
+		large := strings.Repeat("x", 100_000)
+		first, second := r.Reserve(), r.Reserve()
+		r.Answer(text("c"))
+		second.Fill(text(large))
+		r.expectSilence()
+		r.Beat([]byte("!"))
+		r.expect("!")
+		first.Fill(text("a"))
+		r.expect("a" + large + "c")
+		if err := r.AwaitAnswered(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestStreamStartsAfterItsAnswerAndWakes(t *testing.T) {
+	withRig(t, func(r *rig) {
+		slot, s := r.Reserve(), &source{letter: "s", left: 2}
+		stream := r.start(s)
+		r.expectSilence()
+		slot.Fill(text("OK"))
+		r.expect("OKss")
+		r.AwaitQuiet(time.Minute)
+		s.left, s.end = 1, io.EOF
+		stream.Wake()
+		r.expect("s")
+		r.AwaitQuiet(time.Minute)
+		stream.Stop()
+		if s.closes.Load() != 1 || len(r.aborted) > 0 {
+			t.Errorf("closed %d times, aborted %d", s.closes.Load(), len(r.aborted))
+		}
+	})
+}
+
+func TestStreamsAndAnswersShareTheConnection(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.start(&source{letter: "a", left: -1})
+		r.start(&source{letter: "b", left: -1})
+		r.read(1 << 20)
+		r.Answer(text("!"))
+		got := r.read(4 << 20)
+		if a, b := strings.Count(got, "a"), strings.Count(got, "b"); min(a, b) < 1<<20 || !strings.Contains(got[:1<<20], "!") {
+			t.Errorf("a got %d bytes, b %d, and the answer came at %d", a, b, strings.Index(got, "!"))
+		}
+	})
+}
+
+func TestNothingFollowsTheAnswerAfterStop(t *testing.T) {
+	withRig(t, func(r *rig) {
+		s := &source{letter: "s", left: -1}
+		stream := r.start(s)
+		r.read(10)
+		stream.Stop()
+		r.Answer(text("!"))
+		for piece := make([]byte, 1<<20); ; {
+			if n, _ := r.peer.Read(piece); piece[n-1] == '!' {
+				break
+			}
+		}
+		r.expectSilence()
+		if s.closes.Load() != 1 {
+			t.Errorf("closed %d times", s.closes.Load())
+		}
+	})
+}
+
+func TestSourceErrorEndsTheConnectionAfterItsBytes(t *testing.T) {
+	withRig(t, func(r *rig) {
+		cause := errors.New("broken")
+		r.start(&source{letter: "s", left: 3, end: cause})
+		r.expect("sss")
+		if got := <-r.aborted; !errors.Is(got, cause) {
+			t.Errorf("aborted with %v", got)
+		}
+	})
+}
+
+func TestUnreadAnswersTimeOut(t *testing.T) {
+	withRig(t, func(r *rig) {
+		began, late := time.Now(), r.Reserve()
+		late.Fill(text("unread"))
+		late = r.Reserve()
+		if err := r.AwaitAnswered(); wire.CodeOf(err) != wire.Timeout {
+			t.Errorf("got %v", err)
+		}
+		if waited := time.Since(began); waited < writeTimeout || waited > 2*writeTimeout {
+			t.Errorf("gave up after %v", waited)
+		}
+		late.Fill(text("too late"))
+	})
+}
+
+func TestSuspendedSubscriberStaysAtBoundedCost(t *testing.T) {
+	withRig(t, func(r *rig) {
+		s := &source{letter: "s", left: -1}
+		r.start(s)
+		for range 100 {
+			r.Beat([]byte("!"))
+			time.Sleep(writeTimeout)
+		}
+		if used := r.budget.Used(); len(r.aborted) > 0 || used > 1<<20 {
+			t.Fatalf("aborted %d times, holding %d bytes", len(r.aborted), used)
+		}
+		if beats := strings.Count(r.read(2<<20), "!"); beats > 2 {
+			t.Errorf("%d beats piled up", beats)
+		}
+		r.Close()
+		if s.closes.Load() != 1 {
+			t.Errorf("closed %d times", s.closes.Load())
+		}
+	})
+}
+
+func TestReaderWaitsForRoom(t *testing.T) {
+	expectWait := func(r *rig, relieve func()) {
+		room := make(chan error, 1)
+		go func() { room <- r.AwaitRoom() }()
+		if synctest.Wait(); len(room) > 0 {
+			r.Fatal("there is room past the limit")
+		}
+		relieve()
+		if err := <-room; err != nil {
+			r.Fatal(err)
+		}
+	}
+	t.Run("count", func(t *testing.T) {
+		withRig(t, func(r *rig) {
+			var slot *outbox.Slot
+			for range limit.PendingAnswers {
+				slot = r.Reserve()
+			}
+			expectWait(r, func() { slot.Fill(text("x")) })
+		})
+	})
+	t.Run("bytes", func(t *testing.T) {
+		withRig(t, func(r *rig) {
+			r.Answer(&buffer.Buffer{B: make([]byte, limit.PendingAnswerBytes)})
+			expectWait(r, func() { r.read(limit.PendingAnswerBytes) })
+		})
+	})
+	t.Run("memory", func(t *testing.T) {
+		withRig(t, func(r *rig) {
+			r.budget.Take(200 << 20)
+			defer r.budget.Give(200 << 20)
+			r.Answer(text(strings.Repeat("x", 100_000)))
+			expectWait(r, func() { r.read(100_000) })
+		})
+	})
+}

@@ -1,0 +1,87 @@
+package outbox
+
+import (
+	"io"
+	"net"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+)
+
+// copyBytes is the size up to which copying a piece is cheaper than giving it an iovec, or on a
+// connection without writev, a write of its own.
+const copyBytes = 4 << 10
+
+// Output collects the pieces of one write.
+type Output struct {
+	pieces []*buffer.Buffer
+	size   int
+	// vector and unwritten are fields so that a write allocates nothing.
+	vector, unwritten net.Buffers
+}
+
+// Add appends piece, which is handed over.
+func (out *Output) Add(piece *buffer.Buffer) {
+	if len(piece.B) <= copyBytes && out.join(piece.B) {
+		piece.Release()
+		return
+	}
+	out.pieces = append(out.pieces, piece)
+	out.size += len(piece.B)
+}
+
+// Copy appends a copy of b.
+func (out *Output) Copy(b []byte) {
+	if len(b) > 0 && !out.join(b) {
+		piece := buffer.Get(len(b))
+		piece.B = append(piece.B, b...)
+		out.Add(piece)
+	}
+}
+
+// join copies b onto the last piece, unless that would move a large one.
+func (out *Output) join(b []byte) bool {
+	if len(out.pieces) == 0 {
+		return false
+	}
+	last := out.pieces[len(out.pieces)-1]
+	if len(last.B)+len(b) > max(cap(last.B), 4*copyBytes) {
+		return false
+	}
+	last.Grow(len(b))
+	last.B = append(last.B, b...)
+	out.size += len(b)
+	return true
+}
+
+func (out *Output) capacity() (bytes int) {
+	for _, piece := range out.pieces {
+		bytes += cap(piece.B)
+	}
+	return bytes
+}
+
+func (out *Output) writeTo(peer io.Writer) error {
+	switch len(out.pieces) {
+	case 0:
+		_, err := peer.Write(nil)
+		return err
+	case 1:
+		_, err := peer.Write(out.pieces[0].B)
+		return err
+	}
+	for _, piece := range out.pieces {
+		out.vector = append(out.vector, piece.B)
+	}
+	out.unwritten = out.vector
+	_, err := out.unwritten.WriteTo(peer)
+	return err
+}
+
+func (out *Output) reset() {
+	for _, piece := range out.pieces {
+		piece.Release()
+	}
+	clear(out.pieces)
+	clear(out.vector)
+	*out = Output{pieces: out.pieces[:0], vector: out.vector[:0]}
+}

@@ -1,0 +1,141 @@
+package outbox
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+const (
+	// roundBytes is about how much answers, and then streams, put into one write.
+	roundBytes = 256 << 10
+	// leanRoundBytes replaces it while memory is short, since a stopped peer pins its last round.
+	leanRoundBytes = 8 << 10
+)
+
+func (o *Outbox) hasWork() bool {
+	return o.err == nil && (o.first != nil && o.first.filled || len(o.ready) > 0 || o.beat != nil || o.probe)
+}
+
+func (o *Outbox) startWriter() {
+	if !o.running && o.hasWork() {
+		o.running = true
+		go o.run()
+	}
+}
+
+// write is the writer goroutine. A round takes answers before it pulls streams, so that nothing
+// pulled before a Stop can follow an answer queued after it.
+func (o *Outbox) write() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.hasWork() {
+		slots, owedBytes := o.takeAnswers()
+		sourceErr := o.pullStreams()
+		err := o.send(owedBytes)
+		if err == nil {
+			err = sourceErr
+		}
+		if err != nil {
+			o.mu.Unlock()
+			o.Fail(err)
+			o.mu.Lock()
+		}
+		o.owedSlots -= slots
+		o.owedBytes -= owedBytes
+		o.changed.Broadcast()
+	}
+	o.running = false
+	o.changed.Broadcast()
+}
+
+func (o *Outbox) takeAnswers() (slots, owedBytes int) {
+	o.output.Copy(o.beat)
+	o.beat = nil
+	for o.first != nil && o.first.filled && o.output.size < roundBytes {
+		slot := o.first
+		if o.first, slot.next = slot.next, nil; o.first == nil {
+			o.last = nil
+		}
+		slots++
+		if slot.opens != nil {
+			slot.opens.open = true
+			slot.opens.schedule()
+			continue
+		}
+		owedBytes += cap(slot.answer.B)
+		o.output.Add(slot.answer)
+	}
+	return slots, owedBytes
+}
+
+// pullStreams gives turns to the streams that are ready now, until the round is full. The rest go
+// first in the next round.
+func (o *Outbox) pullStreams() error {
+	share := roundBytes
+	if o.MemoryShort() {
+		share = leanRoundBytes
+	}
+	full := o.output.size + share
+	for turns := len(o.ready); turns > 0 && o.err == nil && o.output.size < full; turns-- {
+		stream := o.ready[0]
+		o.ready[0] = nil
+		if len(o.ready) == 1 {
+			o.ready = o.ready[:0] // keeps the array for the usual single stream
+		} else {
+			o.ready = o.ready[1:]
+		}
+		if err := stream.pull(share); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// send writes the round without the lock. charged is what the budget already holds for it.
+func (o *Outbox) send(charged int) (err error) {
+	held := o.output.capacity()
+	o.options.Budget.Take(held - charged)
+	defer o.options.Budget.Give(held)
+	defer o.output.reset()
+	if o.output.size == 0 && !o.probe || o.err != nil {
+		return nil
+	}
+	o.probe = false
+	o.deadline = time.Now().Add(limit.TransferTime(o.options.WriteTimeout, o.output.size))
+	o.watch()
+	o.mu.Unlock()
+	err = o.output.writeTo(o.peer)
+	o.mu.Lock()
+	o.deadline = time.Time{}
+	return err
+}
+
+// watch arms the watchdog. It stays armed between writes, because moving a timer for each one
+// would wake the runtime's poller.
+func (o *Outbox) watch() {
+	if o.watching {
+		return
+	}
+	o.watching = true
+	if period := o.options.WriteTimeout / 4; o.watchdog == nil {
+		o.watchdog = time.AfterFunc(period, o.checkWrite)
+	} else {
+		o.watchdog.Reset(period)
+	}
+}
+
+func (o *Outbox) checkWrite() {
+	o.mu.Lock()
+	o.watching = false
+	writing := !o.deadline.IsZero() && o.err == nil
+	overdue := writing && len(o.streams) == 0 && time.Now().After(o.deadline)
+	if writing {
+		o.watch()
+	}
+	o.mu.Unlock()
+	if overdue {
+		o.Fail(wire.Errorf(wire.Timeout, "the client has not read its answers for %v", o.options.WriteTimeout))
+	}
+}
