@@ -2,16 +2,16 @@
 TOOLS := $(CURDIR)/.tools/bin
 export PATH := $(TOOLS):$(PATH)
 
-.PHONY: build test lint cross bench clean
+.PHONY: build test lint cross bench peers clean
 .NOTPARALLEL:
 
 build:
 	CGO_ENABLED=0 go build -o bin/sluice ./cmd/sluice
 
-test: lint cross
-	scripts/tools.sh redis nc node
+test: lint cross build peers
+	scripts/tools.sh nc node
 	go test -race ./...
-	go test -C bench -race ./...
+	go test -C bench -race -count=1 ./...
 
 lint:
 	scripts/tools.sh lint
@@ -23,10 +23,13 @@ cross:
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
 
 # For example: make bench ARGS='-rows live -rounds 1'. ARGS=-help lists the flags.
-bench: build
+bench: build peers
+	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" .
+	"$(TOOLS)/bench" $(value ARGS)
+
+peers:
 	scripts/tools.sh redis
-	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" . github.com/nats-io/nats-server/v2
-	"$(TOOLS)/bench" -sluice bin/sluice $(value ARGS)
+	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" github.com/nats-io/nats-server/v2
 
 clean:
 	rm -rf bin .tools

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// A layout spreads messages over topics in turn, and topics over logs. Either each log has one
+// topic, which is its name, or there is one log for all topics.
+type layout struct{ logs, topics int }
+
+var oneLog = layout{logs: 1, topics: 1}
+
+func logName(log int) string { return "log" + strconv.Itoa(log) }
+
+// topicNames uses separator between levels.
+func (l layout) topicNames(separator string) []string {
+	names := make([]string, l.topics)
+	for i := range names {
+		if l.topics == l.logs {
+			names[i] = logName(i)
+		} else {
+			names[i] = logName(0) + separator + strconv.Itoa(i)
+		}
+	}
+	return names
+}
+
+// pattern matches the topics of a log.
+func (l layout) pattern(log int, separator string) string {
+	if l.topics == l.logs {
+		return logName(log)
+	}
+	return logName(log) + separator + ">"
+}
+
+// share is how many of the first count messages go to a log.
+func (l layout) share(log int, count int64) int64 {
+	return (count + int64(l.logs-1-log)) / int64(l.logs)
+}
+
+// A feed hands out message numbers to a streaming publisher and counts what the broker acknowledged.
+// Set its fields before use; then it is safe for concurrent use.
+type feed struct {
+	layout
+	size         int
+	first, count int64     // the logs already hold the messages before first
+	deadline     time.Time // if set, the feed ends early
+	ordered      bool      // the messages must be stored in order, which rules out parallel connections
+
+	taken        atomic.Int64
+	acknowledged atomic.Int64
+}
+
+// runs yields ranges [from, to) of at most length numbers, until the feed ends. The first is never refused.
+func (f *feed) runs(length int) iter.Seq2[int64, int64] {
+	return func(yield func(from, to int64) bool) {
+		for {
+			from := f.taken.Load()
+			to := min(from+int64(length), f.count)
+			if from == to || from > 0 && !f.deadline.IsZero() && time.Now().After(f.deadline) {
+				return
+			}
+			if f.taken.CompareAndSwap(from, to) && !yield(f.first+from, f.first+to) {
+				return
+			}
+		}
+	}
+}
+
+// inParallel shares the feed among publishers, or gives it to one if it is ordered.
+func (f *feed) inParallel(ctx context.Context, publishers int, publish func(context.Context, *feed) error) error {
+	if f.ordered {
+		publishers = 1
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for range publishers {
+		group.Go(func() error { return publish(ctx, f) })
+	}
+	return group.Wait()
+}
+
+// checkOffset applies to publishers that keep the feed's order.
+func (f *feed) checkOffset(sequence, offset int64) error {
+	if want := sequence / int64(f.logs); offset != want {
+		return fmt.Errorf("message %d was acknowledged at offset %d, want %d", sequence, offset, want)
+	}
+	return nil
+}
+
+// fit is how many messages of a size fit within both limits, and at least one.
+func fit(size, maxMessages, maxBytes int) int {
+	return max(1, min(maxMessages, maxBytes/size))
+}

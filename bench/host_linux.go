@@ -1,0 +1,130 @@
+package main
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func endWithParent() *syscall.SysProcAttr {
+	// A group of its own keeps Ctrl-C from the broker, so that the benchmark ends it in order.
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+}
+
+// procField returns the value of a "name: value" line of a file in /proc.
+func procField(path, name string) (string, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(content)) {
+		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == name {
+			return strings.TrimSpace(value), nil
+		}
+	}
+	return "", fmt.Errorf("%s has no %s", path, name)
+}
+
+// processMemory returns a running process's resident bytes, now and at their peak.
+func processMemory(pid int) (now, peak int64, err error) {
+	read := func(name string) (int64, error) {
+		value, err := procField(fmt.Sprintf("/proc/%d/status", pid), name)
+		if err != nil {
+			return 0, err
+		}
+		var kibibytes int64
+		_, err = fmt.Sscanf(value, "%d kB", &kibibytes)
+		return kibibytes * kibibyte, err
+	}
+	if now, err = read("VmRSS"); err != nil {
+		return 0, 0, err
+	}
+	peak, err = read("VmHWM")
+	return now, peak, err
+}
+
+func processorName() string {
+	name, err := procField("/proc/cpuinfo", "model name")
+	if err != nil {
+		return "an unnamed processor"
+	}
+	return name
+}
+
+func ownCPUTime() time.Duration {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // fails only for bad arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func freeDiskBytes(dir string) (uint64, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
+		return 0, fmt.Errorf("%s: %w", dir, err)
+	}
+	if stat.Type == unix.TMPFS_MAGIC {
+		return 0, fmt.Errorf("%s is in memory, where a sync does nothing: give -dir a folder on a disk", dir)
+	}
+	return stat.Bavail * uint64(stat.Bsize), nil
+}
+
+func syncFileSystem(dir string) error {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return unix.Syncfs(int(folder.Fd()))
+}
+
+// evictFromPageCache makes the next read of any file below dir go to the disk.
+func evictFromPageCache(dir string) error {
+	// Dirty pages would stay.
+	if err := syncFileSystem(dir); err != nil {
+		return err
+	}
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
+	})
+}
+
+// A metronome ticks on a kernel timer. Go's own timers can be a millisecond late, which is more
+// than the latencies to be measured.
+type metronome struct{ timer *os.File }
+
+func newMetronome(interval time.Duration) (metronome, error) {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	if err != nil {
+		return metronome{}, err
+	}
+	every := unix.NsecToTimespec(int64(interval))
+	if err := unix.TimerfdSettime(fd, 0, &unix.ItimerSpec{Interval: every, Value: every}, nil); err != nil {
+		return metronome{}, errors.Join(err, unix.Close(fd))
+	}
+	return metronome{os.NewFile(uintptr(fd), "timer")}, nil
+}
+
+// wait returns the number of ticks since the last call, once there is one.
+func (m metronome) wait() (int64, error) {
+	var ticks [8]byte
+	_, err := m.timer.Read(ticks[:])
+	return int64(binary.NativeEndian.Uint64(ticks[:])), err
+}
+
+func (m metronome) Close() error { return m.timer.Close() }

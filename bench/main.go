@@ -1,0 +1,128 @@
+// Command bench measures Sluice beside NATS and Redis and prints the results as Markdown.
+// Run it with `make bench`; docs/performance.md describes the method.
+//
+// A row (rows.go) pairs a workload (workload_*.go) with the systems (system_*.go) that run it.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+const (
+	maxRounds = 100
+	minScale  = 0.001
+	maxScale  = 100
+)
+
+type settings struct {
+	rows       []row
+	systems    []system
+	rounds     int
+	scale      float64 // multiplies every amount of data and every duration
+	dataDir    string
+	profileDir string // empty for no profiles
+	list       bool
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, out, progress io.Writer) error {
+	s, err := parseFlags(args, progress)
+	if err != nil {
+		return err
+	}
+	if s.list {
+		for _, r := range s.rows {
+			fmt.Fprintf(out, "%-16s %s\n", r.name, r.title)
+		}
+		return nil
+	}
+	if err := prepareFolders(s); err != nil {
+		return err
+	}
+	heading, err := describeRun(ctx, s)
+	if err != nil {
+		return err
+	}
+	measured, err := measure(ctx, s, progress)
+	fmt.Fprintf(out, "\n%s\n\n", heading)
+	writeReport(out, s, measured)
+	return err
+}
+
+func parseFlags(args []string, usage io.Writer) (settings, error) {
+	var s settings
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	rowPattern := flags.String("rows", "", "run the rows whose names match this `regexp` (default all)")
+	systemNames := flags.String("systems", "", "run these `systems`, separated by commas: sluice, nats, nats-sync, redis (default all)")
+	binary := flags.String("sluice", "bin/sluice", "the Sluice `binary`; the peers are found on PATH")
+	flags.IntVar(&s.rounds, "rounds", 3, "how often to run everything")
+	flags.Float64Var(&s.scale, "scale", 1, "multiply all amounts of data and durations by this `factor`")
+	flags.StringVar(&s.dataDir, "dir", ".tools/data", "keep the brokers' data below this `folder`")
+	flags.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Sluice broker and of the load to this `folder`")
+	flags.BoolVar(&s.list, "list", false, "list the rows and exit")
+	if err := flags.Parse(args); err != nil {
+		return s, err
+	}
+	switch {
+	case flags.NArg() > 0:
+		return s, fmt.Errorf("unexpected argument %q: pick rows with -rows", flags.Arg(0))
+	case s.rounds < 1 || s.rounds > maxRounds:
+		return s, fmt.Errorf("-rounds must be from 1 to %d", maxRounds)
+	case !(s.scale >= minScale && s.scale <= maxScale):
+		return s, fmt.Errorf("-scale must be from %v to %v", minScale, maxScale)
+	}
+	var err error
+	if s.systems, err = pickSystems(allSystems(*binary), *systemNames); err != nil {
+		return s, err
+	}
+	s.rows, err = pickRows(*rowPattern, s.systems)
+	return s, err
+}
+
+func pickSystems(all []system, list string) ([]system, error) {
+	names := strings.Fields(strings.ToLower(strings.ReplaceAll(list, ",", " ")))
+	if len(names) == 0 {
+		return all, nil
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(s system) bool { return s.name() == name }) {
+			return nil, fmt.Errorf("-systems: unknown system %q (see -help)", name)
+		}
+	}
+	return slices.DeleteFunc(all, func(s system) bool { return !slices.Contains(names, s.name()) }), nil
+}
+
+func pickRows(pattern string, systems []system) ([]row, error) {
+	wanted, err := regexp.Compile("(?i)" + pattern)
+	if err != nil {
+		return nil, fmt.Errorf("-rows: %w", err)
+	}
+	picked := slices.DeleteFunc(allRows(), func(r row) bool {
+		runs := slices.ContainsFunc(systems, func(s system) bool { return r.workloadFor(s.name()) != nil })
+		return !runs || !wanted.MatchString(r.name)
+	})
+	if len(picked) == 0 {
+		return nil, fmt.Errorf("-rows: no row of these systems matches %q (see -list)", pattern)
+	}
+	return picked, nil
+}

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+type unit int
+
+const (
+	perSecond unit = iota // the only one where more is better
+	seconds
+	residentBytes
+)
+
+func (u unit) format(value float64) string {
+	switch {
+	case u == residentBytes:
+		return fmt.Sprintf("%.0f MB", value/megabyte)
+	case u == perSecond && value >= 1e5:
+		return threeDigits(value/1e6) + " M/s"
+	case u == perSecond:
+		return threeDigits(value/1e3) + " k/s"
+	case value >= 1:
+		return threeDigits(value) + " s"
+	case value >= 1e-3:
+		return threeDigits(value*1e3) + " ms"
+	}
+	return threeDigits(value*1e6) + " µs"
+}
+
+func threeDigits(value float64) string {
+	decimals := 0
+	for limit := 100.0; value < limit && decimals < 3; limit /= 10 {
+		decimals++
+	}
+	return strconv.FormatFloat(value, 'f', decimals, 64)
+}
+
+// describeRun names the machine and the versions. It also finds a missing program before any trial.
+func describeRun(ctx context.Context, s settings) (string, error) {
+	var versions []string
+	for _, sys := range s.systems {
+		command := sys.versionCommand()
+		output, err := exec.CommandContext(ctx, command[0], command[1:]...).Output()
+		if err != nil {
+			return "", fmt.Errorf("cannot run %s, which `make bench` provides: %w", sys.name(), err)
+		}
+		version, _, _ := strings.Cut(string(output), "\n")
+		version, _, _ = strings.Cut(version, " sha=") // Redis goes on with build details
+		versions = append(versions, version)
+	}
+	heading := fmt.Sprintf("Rounds: %d. Cores: %d, %s. Load built with %s.\n%s.",
+		s.rounds, runtime.NumCPU(), processorName(), runtime.Version(), strings.Join(slices.Compact(versions), "; "))
+	if s.scale != 1 {
+		heading += fmt.Sprintf("\n\n**Scale %v: the targets apply at scale 1.**", s.scale)
+	}
+	return heading, nil
+}
+
+// A summary condenses the rounds of one cell. One failed round spoils it.
+type summary struct {
+	median, lowest, highest float64
+	peakBytes               int64
+	valid, failed           bool
+}
+
+func summarize(samples []sample) summary {
+	var s summary
+	var values []float64
+	for _, one := range samples {
+		if one.err != nil {
+			return summary{failed: true}
+		}
+		values = append(values, one.value)
+		s.peakBytes = max(s.peakBytes, one.peakBytes)
+	}
+	if n := len(values); n > 0 {
+		slices.Sort(values)
+		s.valid, s.median, s.lowest, s.highest = true, (values[(n-1)/2]+values[n/2])/2, values[0], values[n-1]
+	}
+	return s
+}
+
+func (m results) summary(r row, system string) summary {
+	return summarize(m[cell{r.workloadFor(system), system}])
+}
+
+// ratio is how many times better Sluice is than the best peer. It is complete if every peer of the row was measured.
+func (m results) ratio(r row) (ratio float64, known, complete bool) {
+	ours := m.summary(r, sluiceName)
+	ratio, complete = math.Inf(1), ours.valid
+	for _, peer := range r.peers {
+		theirs := m.summary(r, peer)
+		switch {
+		case !ours.valid || !theirs.valid:
+			complete = false
+		case r.unit == perSecond:
+			ratio, known = min(ratio, ours.median/theirs.median), true
+		default:
+			ratio, known = min(ratio, theirs.median/ours.median), true
+		}
+	}
+	return ratio, known, complete
+}
+
+// judge returns the cells for ratio, target and verdict.
+func (m results) judge(r row) []string {
+	var shown, target, result string
+	ratio, known, complete := m.ratio(r)
+	if known {
+		// Rounded down, so that a near miss does not read as the target.
+		shown = fmt.Sprintf("%.2f×", math.Floor(ratio*100)/100)
+	}
+	switch ours := m.summary(r, sluiceName); {
+	case r.minRatio > 0:
+		target, result = fmt.Sprintf("%v×", r.minRatio), verdict(complete, ratio >= r.minRatio)
+	case r.maxValue > 0:
+		target, result = "under "+r.unit.format(r.maxValue), verdict(ours.valid, ours.median < r.maxValue)
+	}
+	return []string{shown, target, result}
+}
+
+func verdict(measured, met bool) string {
+	switch {
+	case !measured:
+		return "not judged"
+	case met:
+		return "met"
+	}
+	return "**missed**"
+}
+
+func writeReport(out io.Writer, s settings, m results) {
+	table := func(caption string, show func(row, summary) string, lastTitles []string, last func(row) []string) {
+		line := func(cells []string) { fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | ")) }
+		titles := []string{caption}
+		for _, sys := range s.systems {
+			titles = append(titles, sys.name())
+		}
+		titles = append(titles, lastTitles...)
+		line(titles)
+		line(slices.Repeat([]string{"---"}, len(titles)))
+		for _, r := range s.rows {
+			cells := []string{r.title}
+			for _, sys := range s.systems {
+				switch one := m.summary(r, sys.name()); {
+				case one.valid:
+					cells = append(cells, show(r, one))
+				case one.failed:
+					cells = append(cells, "**failed**")
+				default:
+					cells = append(cells, "")
+				}
+			}
+			line(append(cells, last(r)...))
+		}
+		fmt.Fprintln(out)
+	}
+
+	table("Median", func(r row, one summary) string { return r.unit.format(one.median) },
+		[]string{"Against the best peer", "Target", "Result"}, m.judge)
+
+	table("Peak memory", func(_ row, one summary) string { return residentBytes.format(float64(one.peakBytes)) },
+		[]string{"Under " + residentBytes.format(maxLoadedBytes)}, func(r row) []string {
+			ours := m.summary(r, sluiceName)
+			return []string{verdict(ours.valid, ours.peakBytes < maxLoadedBytes)}
+		})
+
+	if s.rounds > 1 {
+		table("Range over the rounds", func(r row, one summary) string {
+			return r.unit.format(one.lowest) + " to " + r.unit.format(one.highest)
+		}, nil, func(row) []string { return nil })
+	}
+}

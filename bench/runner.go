@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/pprof"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	trialTimeout   = 5 * time.Minute // at scale 1 or less
+	spareDiskBytes = 2 * gigabyte
+)
+
+// A cell is one workload on one system.
+type cell struct {
+	workload workload
+	system   string
+}
+
+// A sample is the outcome of one trial.
+type sample struct {
+	value     float64
+	peakBytes int64
+	err       error
+}
+
+type results map[cell][]sample
+
+// prepareFolders refuses a run that would fill the disk or not touch one.
+func prepareFolders(s settings) error {
+	if s.profileDir != "" {
+		if err := os.MkdirAll(s.profileDir, 0o755); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(s.dataDir, 0o755); err != nil {
+		return err
+	}
+	free, err := freeDiskBytes(s.dataDir)
+	if err != nil {
+		return err
+	}
+	for _, r := range s.rows {
+		// Half as much again covers record headers and indexes.
+		need := uint64(1.5*s.scale*float64(r.workload.storedBytes())) + spareDiskBytes
+		if need > free {
+			return fmt.Errorf("row %s needs %s in %s, and %s are free: change -dir, -rows or -scale",
+				r.name, humanize.Bytes(need), s.dataDir, humanize.Bytes(free))
+		}
+	}
+	return nil
+}
+
+// measure runs one trial at a time. The systems take turns within each row, and a different one
+// starts each round, so that a drift in the machine's speed favours none. A failed trial does not
+// stop the others.
+func measure(ctx context.Context, s settings, progress io.Writer) (results, error) {
+	measured := results{}
+	var failures []error
+	for round := range s.rounds {
+		for _, r := range s.rows {
+			for turn := range s.systems {
+				sys := s.systems[(round+turn)%len(s.systems)]
+				c := cell{r.workloadFor(sys.name()), sys.name()}
+				if c.workload == nil || len(measured[c]) > round {
+					continue
+				}
+				fmt.Fprintf(progress, "%d/%d %-16s %-10s", round+1, s.rounds, r.name, sys.name())
+				t := &trial{system: sys, scale: s.scale}
+				if s.profileDir != "" {
+					t.profilePrefix = filepath.Join(s.profileDir, fmt.Sprintf("%s-%s-%d", r.name, sys.name(), round+1))
+				}
+				started, loadBefore := time.Now(), ownCPUTime()
+				value, err := runTrial(ctx, t, c.workload, s.dataDir)
+				if ctx.Err() != nil {
+					fmt.Fprintln(progress)
+					return measured, errors.New("interrupted: the report is incomplete")
+				}
+				measured[c] = append(measured[c], sample{value, t.peakBytes, err})
+				if err != nil {
+					fmt.Fprintln(progress, " failed:", err)
+					failures = append(failures, fmt.Errorf("%s on %s: %w", r.name, sys.name(), err))
+					continue
+				}
+				fmt.Fprintf(progress, " %10s  peak %7s  CPU: broker %4.1f s, load %4.1f s  took %4.1f s\n",
+					r.unit.format(value), residentBytes.format(float64(t.peakBytes)),
+					t.cpuTime.Seconds(), (ownCPUTime() - loadBefore).Seconds(), time.Since(started).Seconds())
+			}
+		}
+	}
+	return measured, errors.Join(failures...)
+}
+
+// runTrial gives the workload a new broker with an empty folder, and leaves nothing behind.
+func runTrial(ctx context.Context, t *trial, w workload, dataDir string) (value float64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(trialTimeout)*max(1, t.scale)))
+	defer cancel()
+
+	t.site.stores = w.storedBytes() > 0
+	if t.site.dir, err = os.MkdirTemp(dataDir, t.system.name()+"-"); err != nil {
+		return 0, err
+	}
+	defer func() {
+		// The file system frees blocks in the background, which would slow the next trial.
+		err = errors.Join(err, os.RemoveAll(t.site.dir), syncFileSystem(dataDir))
+		runtime.GC()
+	}()
+	if t.profilePrefix != "" {
+		file, err := os.Create(t.profilePrefix + "-load.prof")
+		if err != nil {
+			return 0, err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return 0, err
+		}
+		defer pprof.StopCPUProfile()
+	}
+
+	if err = t.start(ctx); err == nil {
+		value, err = w.run(ctx, t)
+	}
+	// Sluice has to show that it stops cleanly, and writes its profile then.
+	if t.system.name() == sluiceName && err == nil {
+		return value, t.stop()
+	}
+	return value, errors.Join(err, t.kill())
+}

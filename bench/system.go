@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+)
+
+const (
+	sluiceName   = "sluice"
+	natsName     = "nats"
+	natsSyncName = "nats-sync"
+	redisName    = "redis"
+)
+
+func allSystems(sluiceBinary string) []system {
+	return []system{sluiceSystem{binary: sluiceBinary}, natsSystem{}, natsSystem{sync: true}, redisSystem{}}
+}
+
+// A system is a broker with its settings and its Go client.
+type system interface {
+	name() string
+	versionCommand() []string
+	// serveCommand returns the program and arguments of a broker. It may write files into the folder.
+	serveCommand(site) ([]string, error)
+	// connect opens a new connection, and fails unless the broker is ready.
+	connect(ctx context.Context, address string) (io.Closer, error)
+}
+
+// A site says where and how a broker is to run. The host is always loopback.
+type site struct {
+	dir    string
+	port   int
+	stores bool // whether the workload needs storage
+}
+
+const loopback = "127.0.0.1"
+
+func (s site) address() string { return fmt.Sprintf("%s:%d", loopback, s.port) }
+
+// Each family of workloads has an interface of its own, which connections implement if their system takes part.
+// Payloads are borrowed for the length of a call, in both directions.
+
+// A liveClient publishes without acknowledgements and subscribes.
+type liveClient interface {
+	// subscribe returns once the subscription is in place. It lasts until the client is closed, calls
+	// receive from one goroutine at a time, and calls fail if it breaks.
+	subscribe(ctx context.Context, topic string, receive func(payload []byte), fail func(error)) error
+	// cast may hold the message back until the next call of send.
+	cast(ctx context.Context, topic string, payload []byte) error
+	// send starts the messages that cast held back on their way.
+	send(ctx context.Context) error
+	// liveWindow is how many messages a publisher may be ahead of its slowest subscriber.
+	// Zero means that the broker's own back-pressure prevents loss.
+	liveWindow(size, subscribers int) int64
+}
+
+// A logClient stores and reads messages. Offsets start at 0.
+type logClient interface {
+	createLogs(context.Context, layout) error
+	// stream publishes the whole feed as fast as it can, checks the acknowledgements and reports them to the feed.
+	stream(context.Context, *feed) error
+	// appendOne publishes to the log of oneLog and waits for the acknowledgement. It is safe for concurrent use.
+	appendOne(ctx context.Context, payload []byte) (offset int64, err error)
+	// length asks the broker how many messages a log holds.
+	length(ctx context.Context, log int) (int64, error)
+	// read passes count stored messages, which must exist, to receive in order.
+	read(ctx context.Context, log int, first, count int64, receive func(offset int64, payload []byte) error) error
+}
+
+// A respClient knows the plain command that appends to the log of oneLog.
+type respClient interface {
+	logClient
+	appendCommand(payload string) []string
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// The best of the settings tried; docs/performance.md lists the others.
+const (
+	natsBufferBytes     = 256 * kibibyte
+	natsLiveWindow      = 131072 // over all subscribers
+	natsLiveWindowBytes = 32 * megabyte
+)
+
+// natsSystem is nats-server with nats.go: core NATS for live messages, and JetStream for logs.
+// Only with sync does an acknowledgement mean that the message is on disk.
+type natsSystem struct{ sync bool }
+
+func (n natsSystem) name() string {
+	if n.sync {
+		return natsSyncName
+	}
+	return natsName
+}
+
+func (natsSystem) versionCommand() []string { return []string{"nats-server", "--version"} }
+
+func (n natsSystem) serveCommand(s site) ([]string, error) {
+	config := fmt.Sprintf("listen: %q\nmax_pending: 1GB\nwrite_deadline: \"60s\"\n", s.address())
+	command := []string{"nats-server", "--config", filepath.Join(s.dir, "nats.conf")}
+	if s.stores {
+		command = append(command, "--jetstream", "--store_dir", s.dir)
+		if n.sync {
+			config += "jetstream { sync_interval: always }\n"
+		}
+	}
+	return command, os.WriteFile(command[2], []byte(config), 0o600)
+}
+
+func (n natsSystem) connect(_ context.Context, address string) (io.Closer, error) {
+	connection, err := nats.Connect("nats://"+address, nats.NoReconnect(), nats.WriteBufferSize(natsBufferBytes))
+	if err != nil {
+		return nil, err
+	}
+	streams, err := jetstream.New(connection)
+	if err != nil {
+		connection.Close()
+		return nil, err
+	}
+	return &natsClient{connection: connection, streams: streams, sync: n.sync}, nil
+}
+
+// natsClient has its log methods in system_jetstream.go.
+type natsClient struct {
+	connection *nats.Conn
+	streams    jetstream.JetStream
+	sync       bool
+}
+
+func (c *natsClient) Close() error {
+	c.connection.Close()
+	return nil
+}
+
+func (c *natsClient) subscribe(ctx context.Context, topic string, receive func([]byte), fail func(error)) error {
+	c.connection.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { fail(err) })
+	c.connection.SetClosedHandler(func(*nats.Conn) { fail(nats.ErrConnectionClosed) })
+	subscription, err := c.connection.Subscribe(topic, func(message *nats.Msg) { receive(message.Data) })
+	if err != nil {
+		return err
+	}
+	if err := subscription.SetPendingLimits(-1, -1); err != nil {
+		return err
+	}
+	return c.connection.FlushWithContext(ctx)
+}
+
+func (c *natsClient) cast(_ context.Context, topic string, payload []byte) error {
+	return c.connection.Publish(topic, payload)
+}
+
+// send has nothing to do: the client writes in the background.
+func (c *natsClient) send(context.Context) error { return nil }
+
+func (c *natsClient) liveWindow(size, subscribers int) int64 {
+	return int64(fit(size, natsLiveWindow/subscribers, natsLiveWindowBytes))
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"io"
+
+	"github.com/sluicemq/sluice"
+)
+
+// sluiceSystem is `sluice serve` with the Go client, both on their default settings.
+type sluiceSystem struct{ binary string }
+
+func (sluiceSystem) name() string               { return sluiceName }
+func (s sluiceSystem) versionCommand() []string { return []string{s.binary, "version"} }
+
+func (s sluiceSystem) serveCommand(at site) ([]string, error) {
+	return []string{s.binary, "serve", "--data", at.dir, "--listen", at.address()}, nil
+}
+
+func (sluiceSystem) connect(ctx context.Context, address string) (io.Closer, error) {
+	// A reconnect would hide a fault. Errors reach the workload through calls and subscriptions.
+	client, err := sluice.Connect(ctx, address, sluice.WithReconnectRetries(0), sluice.WithErrorHandler(func(error) {}))
+	if err != nil {
+		return nil, err
+	}
+	return sluiceClient{client}, nil
+}
+
+type sluiceClient struct{ *sluice.Client }
+
+func (c sluiceClient) subscribe(ctx context.Context, topic string, receive func([]byte), fail func(error)) error {
+	subscription, err := c.Subscribe(ctx, topic, func(message sluice.Message) { receive(message.Payload) },
+		sluice.OnOverflow(sluice.OverflowBlock))
+	if err != nil {
+		return err
+	}
+	go func() {
+		<-subscription.Done()
+		fail(subscription.Err())
+	}()
+	return nil
+}
+
+func (c sluiceClient) cast(ctx context.Context, topic string, payload []byte) error {
+	return c.PublishDirect(ctx, topic, payload)
+}
+
+// send has nothing to do: the client writes in the background.
+func (sluiceClient) send(context.Context) error { return nil }
+
+func (sluiceClient) liveWindow(int, int) int64 { return 0 }
+
+func (c sluiceClient) createLogs(ctx context.Context, l layout) error {
+	for log := range l.logs {
+		config := sluice.LogConfig{Name: logName(log)}
+		if pattern := l.pattern(log, "/"); pattern != config.Name {
+			config.Patterns = []string{pattern}
+		}
+		if err := c.CreateLog(ctx, config); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (sluiceClient) appendCommand(payload string) []string {
+	return []string{"PUSH", logName(0), payload}
+}
+
+func (c sluiceClient) stream(ctx context.Context, f *feed) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	step := fit(f.size, 1024, megabyte)
+	unreported := 0 // the callback's own until Flush has returned
+	stream := sluice.NewStream(c.Client, func(sequence int64, ack sluice.Ack, err error) {
+		if err == nil {
+			err = f.checkOffset(sequence, ack.Offset)
+		}
+		if err == nil {
+			unreported++
+		} else {
+			fail(err)
+		}
+		if unreported == step || err != nil {
+			f.acknowledged.Add(int64(unreported))
+			unreported = 0
+		}
+	})
+	topics, payload := f.topicNames("/"), make([]byte, f.size)
+	for from, to := range f.runs(step) {
+		for sequence := from; sequence < to; sequence++ {
+			if err := stream.Publish(ctx, topics[sequence%int64(len(topics))], fillPayload(payload, sequence), sequence); err != nil {
+				return cause(ctx, err)
+			}
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+	if err := cause(ctx, stream.Flush(ctx)); err != nil {
+		return err
+	}
+	f.acknowledged.Add(int64(unreported))
+	return nil
+}
+
+func (c sluiceClient) appendOne(ctx context.Context, payload []byte) (int64, error) {
+	ack, err := c.Publish(ctx, logName(0), payload)
+	return ack.Offset, err
+}
+
+func (c sluiceClient) length(ctx context.Context, log int) (int64, error) {
+	info, err := c.LogInfo(ctx, logName(log))
+	return info.Next - info.First, err
+}
+
+func (c sluiceClient) read(ctx context.Context, log int, first, count int64, receive func(int64, []byte) error) error {
+	for message, err := range c.ReadLog(ctx, logName(log), sluice.FromOffset(first), sluice.AtMost(count)) {
+		if err == nil {
+			err = receive(message.Offset, message.Payload)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

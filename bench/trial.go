@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	pollInterval = time.Millisecond
+	readyTimeout = time.Minute
+)
+
+// A trial is one run of one workload on one system. It owns the broker's process and the
+// connections to it, and belongs to the workload's goroutine.
+type trial struct {
+	system        system
+	site          site
+	scale         float64
+	profilePrefix string // empty for no profiles
+
+	broker  *process // nil while none runs
+	clients []io.Closer
+	starts  int
+
+	// Over all of the trial's broker processes that have ended:
+	peakBytes int64
+	cpuTime   time.Duration
+}
+
+func scaled[T ~int64](t *trial, amount T) T { return max(1, T(float64(amount)*t.scale)) }
+
+// messages is how many messages make up the scaled number of bytes.
+func (t *trial) messages(bytes int64, size int) int64 {
+	return (scaled(t, bytes) + int64(size) - 1) / int64(size)
+}
+
+// start runs the broker and waits until a client can connect.
+func (t *trial) start(ctx context.Context) error {
+	if err := t.launch(); err != nil {
+		return err
+	}
+	return t.whenReady(ctx, func(io.Closer) error { return nil })
+}
+
+// launch takes a new port, so that no client of an earlier process finds this one.
+func (t *trial) launch() error {
+	listener, err := net.Listen("tcp", loopback+":0")
+	if err != nil {
+		return err
+	}
+	t.site.port = listener.Addr().(*net.TCPAddr).Port
+	listener.Close()
+
+	command, err := t.system.serveCommand(t.site)
+	if err != nil {
+		return err
+	}
+	t.starts++
+	// The caller's own settings must not reach a broker that is measured on its defaults.
+	environment := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SLUICE_") })
+	if t.profilePrefix != "" {
+		environment = append(environment, fmt.Sprintf("SLUICE_CPU_PROFILE=%s-broker%d.prof", t.profilePrefix, t.starts))
+	}
+	t.broker, err = startProcess(command, environment)
+	return err
+}
+
+// whenReady tries probe on new connections until it succeeds.
+func (t *trial) whenReady(ctx context.Context, probe func(client io.Closer) error) error {
+	deadline, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	try := func() error {
+		// A bare dial first keeps the client libraries' back-off out of the timing.
+		socket, err := net.Dial("tcp", t.site.address())
+		if err != nil {
+			return err
+		}
+		socket.Close()
+		client, err := t.system.connect(ctx, t.site.address())
+		if err != nil {
+			return err
+		}
+		t.clients = append(t.clients, client)
+		if err = probe(client); err != nil {
+			t.closeClients()
+		}
+		return err
+	}
+	for {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-t.broker.exited:
+			return errors.New("the broker did not start")
+		case <-deadline.Done():
+			return fmt.Errorf("the broker did not become ready: %w", err)
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+// connect opens a connection for one family of workloads. It is closed when the broker ends.
+func connect[Client any](ctx context.Context, t *trial) (client Client, err error) {
+	connection, err := t.system.connect(ctx, t.site.address())
+	if err != nil {
+		return client, err
+	}
+	t.clients = append(t.clients, connection)
+	client, ok := connection.(Client)
+	if !ok {
+		return client, fmt.Errorf("%s does not support this workload", t.system.name())
+	}
+	return client, nil
+}
+
+func (t *trial) closeClients() {
+	for _, client := range t.clients {
+		client.Close()
+	}
+	t.clients = nil
+}
+
+// stop ends the broker gracefully.
+func (t *trial) stop() error {
+	t.closeClients()
+	return t.end(syscall.SIGTERM)
+}
+
+// kill ends the broker at once, with its clients still at work.
+func (t *trial) kill() error {
+	defer t.closeClients()
+	return t.end(syscall.SIGKILL)
+}
+
+func (t *trial) end(signal syscall.Signal) error {
+	if t.broker == nil {
+		return nil
+	}
+	broker := t.broker
+	t.broker = nil
+	_, peak, memoryErr := processMemory(broker.pid())
+	t.peakBytes = max(t.peakBytes, peak)
+	err := broker.end(signal)
+	t.cpuTime += broker.cpuTime()
+	if err != nil {
+		return err
+	}
+	return memoryErr
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const sampledMessages = 1000
+
+// streaming publishes to logs at full speed. Its figure is acknowledged messages per second.
+type streaming struct {
+	size        int
+	layout      layout
+	bytes       int64
+	maxDuration time.Duration // zero for no limit
+}
+
+func (w streaming) storedBytes() int64 { return w.bytes }
+
+func (w streaming) run(ctx context.Context, t *trial) (float64, error) {
+	client, err := openLogs[logClient](ctx, t, w.layout)
+	if err != nil {
+		return 0, err
+	}
+	f := &feed{layout: w.layout, size: w.size, count: t.messages(w.bytes, w.size)}
+	started := time.Now()
+	if w.maxDuration > 0 {
+		f.deadline = started.Add(scaled(t, w.maxDuration))
+	}
+	if err := streamAll(ctx, client, f); err != nil {
+		return 0, err
+	}
+	elapsed, count := time.Since(started), f.acknowledged.Load()
+
+	if err := checkLengths(ctx, client, w.layout, count); err != nil {
+		return 0, err
+	}
+	for log := 0; log < w.layout.logs; log += max(1, w.layout.logs/10) {
+		if err := w.checkTail(ctx, client, log, w.layout.share(log, count)); err != nil {
+			return 0, fmt.Errorf("reading %s back: %w", logName(log), err)
+		}
+	}
+	return float64(count) / elapsed.Seconds(), nil
+}
+
+// checkTail reads the end of a log. It cannot ask for order, since a peer may use several connections.
+func (w streaming) checkTail(ctx context.Context, client logClient, log int, length int64) error {
+	count := min(length, int64(fit(w.size, sampledMessages, megabyte)))
+	if count == 0 {
+		return nil
+	}
+	seen := map[int64]bool{}
+	return readExactly(ctx, client, log, length-count, count, func(_ int64, payload []byte) error {
+		sequence, err := parsePayload(payload, w.size)
+		if err == nil && (seen[sequence] || sequence%int64(w.layout.logs) != int64(log)) {
+			return fmt.Errorf("message %d is repeated or in the wrong log", sequence)
+		}
+		seen[sequence] = true
+		return err
+	})
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/csv"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"strings"
+)
+
+const (
+	respConnections = 4
+	respPipeline    = 1000
+)
+
+// redisBenchmark appends with Redis's own load generator. Its figure is the rate that the tool reports.
+type redisBenchmark struct{ bytes int64 }
+
+func (w redisBenchmark) storedBytes() int64 { return w.bytes }
+
+func (w redisBenchmark) run(ctx context.Context, t *trial) (float64, error) {
+	client, err := openLogs[respClient](ctx, t, oneLog)
+	if err != nil {
+		return 0, err
+	}
+	// The tool sends only whole pipelines.
+	count := (t.messages(w.bytes, smallMessageBytes) + respPipeline - 1) / respPipeline * respPipeline
+	payload := strings.Repeat("x", smallMessageBytes)
+	command := exec.CommandContext(ctx, "redis-benchmark", append([]string{
+		"-h", loopback, "-p", strconv.Itoa(t.site.port), "--csv",
+		"-c", strconv.Itoa(respConnections), "-P", strconv.Itoa(respPipeline), "-n", strconv.FormatInt(count, 10),
+	}, client.appendCommand(payload)...)...)
+	var complaints outputTail
+	command.Stderr = &complaints
+	output, err := command.Output()
+	if err != nil {
+		return 0, fmt.Errorf("redis-benchmark: %w: %s", err, complaints)
+	}
+	records, err := csv.NewReader(bytes.NewReader(output)).ReadAll()
+	if err != nil || len(records) != 2 || len(records[0]) < 2 || records[0][1] != "rps" {
+		return 0, fmt.Errorf("unexpected output from redis-benchmark: %q", output)
+	}
+	rate, err := strconv.ParseFloat(records[1][1], 64)
+	if err != nil {
+		return 0, err
+	}
+
+	if err := checkLengths(ctx, client, oneLog, count); err != nil {
+		return 0, err
+	}
+	return rate, readExactly(ctx, client, 0, count-respPipeline, respPipeline, func(offset int64, stored []byte) error {
+		if string(stored) != payload {
+			return fmt.Errorf("offset %d has the wrong content", offset)
+		}
+		return nil
+	})
+}
