@@ -13,7 +13,10 @@ import (
 
 // A layout spreads messages over topics in turn, and topics over logs. Either each log has one
 // topic, which is its name, or there is one log for all topics.
-type layout struct{ logs, topics int }
+type layout struct {
+	logs, topics int
+	survivesKill bool // what is acknowledged must outlive the process, which rules out a peer's fastest mode
+}
 
 var oneLog = layout{logs: 1, topics: 1}
 

@@ -27,10 +27,9 @@ const (
 func (c *natsClient) createLogs(ctx context.Context, l layout) error {
 	for log := range l.logs {
 		config := jetstream.StreamConfig{Name: logName(log), Subjects: []string{l.pattern(log, ".")}, Storage: jetstream.FileStorage}
-		if c.sync {
-			config.AllowAtomicPublish = true
-		} else {
-			config.AllowBatchPublish, config.PersistMode = true, jetstream.AsyncPersistMode
+		config.AllowAtomicPublish, config.AllowBatchPublish = c.sync, !c.sync
+		if !c.sync && !l.survivesKill {
+			config.PersistMode = jetstream.AsyncPersistMode
 		}
 		if _, err := c.streams.CreateStream(ctx, config); err != nil {
 			return err

@@ -44,7 +44,9 @@ func (n natsSystem) serveCommand(s site) ([]string, error) {
 }
 
 func (n natsSystem) connect(_ context.Context, address string) (io.Closer, error) {
-	connection, err := nats.Connect("nats://"+address, nats.NoReconnect(), nats.WriteBufferSize(natsBufferBytes))
+	// The default handler prints. Errors reach the workload through calls and subscriptions.
+	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
+	connection, err := nats.Connect("nats://"+address, nats.NoReconnect(), nats.WriteBufferSize(natsBufferBytes), quiet)
 	if err != nil {
 		return nil, err
 	}

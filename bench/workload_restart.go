@@ -55,7 +55,7 @@ type crashRecovery struct {
 func (w crashRecovery) storedBytes() int64 { return w.bytes + int64(w.kills)*betweenKillsBytes }
 
 func (w crashRecovery) run(ctx context.Context, t *trial) (float64, error) {
-	client, err := openLogs[logClient](ctx, t, oneLog)
+	client, err := openLogs[logClient](ctx, t, layout{logs: 1, topics: 1, survivesKill: true})
 	if err != nil {
 		return 0, err
 	}
