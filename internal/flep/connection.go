@@ -1,0 +1,255 @@
+package flep
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/outbox"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+const (
+	// envelopeBytes is room for the command around a largest batch.
+	envelopeBytes = 64
+	// Closing a socket that holds unread input resets it, which can destroy answers on their way. So
+	// input is discarded until it has been quiet for lingerQuiet, or at most for lingerTime.
+	lingerQuiet = 200 * time.Millisecond
+	lingerTime  = 2 * time.Second
+	// streamGrace is how long a closing connection lets its flows send what they have.
+	streamGrace = time.Second
+	// probeInterval is how often a half-closed subscriber's socket is asked whether it still lives.
+	probeInterval = 5 * time.Second
+)
+
+// Reasons to stop reading that the client is not told.
+var (
+	errExit = errors.New("the client said goodbye")
+	errIdle = errors.New("the connection was idle")
+	errHTTP = errors.New("an HTTP request came to the FLEP port")
+	errTold = errors.New("the client was sent a final error")
+)
+
+// A connection is one client. Its reader goroutine, serve, owns it, runs its commands in order and
+// cleans up. Other goroutines touch only out, flows, and what deadlineMu covers.
+type connection struct {
+	server *Server
+	broker *broker.Broker
+	socket net.Conn
+	id     int64
+	name   atomic.Pointer[string] // as the client gave it; logged from any goroutine
+	// ctx ends when the server begins to close or the socket fails.
+	ctx context.Context
+
+	in     input
+	parser parser
+	args   arguments
+	words  [][]byte // reused for typed lines
+	style  style    // of the command that is running
+	ending error    // set by a command to end the connection
+
+	out     *outbox.Outbox
+	answers *buffer.Buffer // not yet in the outbox
+
+	publisher   *broker.Publisher
+	pending     publishes // read, and not yet given to the broker
+	attributes  []byte    // reused to encode them
+	transaction *transaction
+	session     *session
+	flows       flowSet
+	polls       map[string]*fetcher
+
+	waiter    sync.WaitGroup // the command that is waiting in the background, if any
+	waitUntil time.Time      // when it ends at the latest
+
+	frameBegan time.Time // when the reader first had to wait for the rest of a frame
+	// deadlineMu keeps interruptRead from being overwritten, and from cutting lingering short.
+	deadlineMu sync.Mutex
+	lingering  bool
+}
+
+func newConnection(s *Server, socket net.Conn, id int64) *connection {
+	ctx, cancel := context.WithCancel(s.closing)
+	c := &connection{
+		server: s, broker: s.broker, socket: socket, id: id, ctx: ctx,
+		in:     input{socket: socket, memory: &s.memory, readBytes: minReadBytes},
+		parser: parser{maxBytes: s.batchBytes + envelopeBytes},
+	}
+	c.in.readIdle = idleReader(&c.in)
+	c.flows.emptied = make(chan struct{}, 1)
+	c.out = outbox.New(socket, outbox.Options{
+		Budget:       s.memory.budget,
+		WriteTimeout: s.options.TransferTimeout,
+		Abort: func(cause error) {
+			if cause != io.ErrClosedPipe {
+				c.debug("connection cut off", cause)
+			}
+			cancel()
+			socket.Close()
+		},
+	})
+	return c
+}
+
+func (c *connection) clientName() string {
+	if name := c.name.Load(); name != nil {
+		return *name
+	}
+	return ""
+}
+
+func (c *connection) debug(what string, cause error) {
+	c.server.options.Logger.Debug(what, "client", c.socket.RemoteAddr(), "name", c.clientName(), "cause", cause)
+}
+
+func (c *connection) serve() {
+	cause := c.readCommands()
+	c.debug("connection ends", cause)
+	c.in.release()
+	c.dropTransaction()
+	c.finish(cause)
+
+	c.out.Close()
+	c.waiter.Wait()
+	c.session.stop()
+	c.closePolls()
+	if c.publisher != nil {
+		c.publisher.Close()
+	}
+}
+
+// readCommands runs commands until there is a reason to stop, which it returns.
+func (c *connection) readCommands() error {
+	for {
+		err := c.runFrames()
+		c.flushPublishes()
+		c.flushAnswers()
+		if err == nil {
+			err = c.readMore()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// runFrames runs every complete command in the input.
+func (c *connection) runFrames() error {
+	for c.ending == nil {
+		f, used, err := c.parser.next(c.in.unparsed())
+		if used == 0 {
+			return err
+		}
+		c.in.start += used
+		if !c.parser.skipping() {
+			c.frameBegan = time.Time{}
+		}
+		c.dispatch(&f)
+	}
+	return c.ending
+}
+
+func (c *connection) readMore() error {
+	began := c.frameBegan
+	var paused time.Time
+	if !began.IsZero() {
+		paused = time.Now()
+	}
+	clear(c.parser.words[:cap(c.parser.words)]) // these would pin the buffer that makeRoom drops
+	clear(c.words[:cap(c.words)])
+	c.args = arguments{}
+	if err := c.in.makeRoom(c.ctx, c.parser.needed, c.parser.maxBytes); err != nil {
+		return err
+	}
+	now := time.Now()
+	unfinished := len(c.in.unparsed()) > 0 || c.parser.skipping()
+	if !began.IsZero() {
+		c.frameBegan = began.Add(now.Sub(paused)) // waiting for memory is not the client's fault
+	} else if unfinished {
+		c.frameBegan = now
+	}
+	if err := c.setReadDeadline(c.readDeadline(now)); err != nil {
+		return err
+	}
+	switch err := c.in.read(); {
+	case err == nil:
+		return nil
+	case c.ctx.Err() != nil:
+		return c.ctx.Err()
+	case err == io.EOF && !c.parser.skipping() && len(skipBlanks(c.in.unparsed())) > 0:
+		return wire.Errorf(wire.Protocol, "the input ended inside a command, which was not run; end each line with a newline")
+	case errors.Is(err, os.ErrDeadlineExceeded) && unfinished:
+		return wire.Errorf(wire.Timeout, "the rest of the command did not arrive in time")
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return errIdle
+	case err == io.EOF:
+		return err
+	default:
+		c.out.Fail(err)
+		return err
+	}
+}
+
+// finish sends what the client is still owed, and waits until closing cannot destroy it.
+func (c *connection) finish(cause error) {
+	if cause == errHTTP {
+		return
+	}
+	if refusal, ok := errors.AsType[*wire.Error](cause); ok {
+		c.stopFlows()
+		c.refuse(refusal)
+		c.flushAnswers()
+	}
+	if c.out.AwaitAnswered() != nil {
+		return
+	}
+	if cause == io.EOF {
+		c.streamOn()
+	}
+	c.session.stop()
+	c.out.AwaitQuiet(streamGrace)
+	c.stopFlows()
+	c.out.AwaitQuiet(streamGrace) // so that the last message is whole
+	if cause != io.EOF {
+		c.linger()
+	}
+}
+
+// streamOn serves the flows of a client that has shut its sending side, until they or the socket end.
+func (c *connection) streamOn() {
+	for c.session == nil && c.flows.count() > 0 {
+		select {
+		case <-c.flows.emptied:
+		case <-c.ctx.Done():
+			return
+		case <-time.After(probeInterval):
+			// Reads have nothing more to say, but an empty write reports a failed TCP keepalive.
+			c.out.Probe()
+		}
+	}
+}
+
+func (c *connection) linger() {
+	socket, ok := c.socket.(interface{ CloseWrite() error })
+	if !ok || socket.CloseWrite() != nil {
+		return
+	}
+	c.deadlineMu.Lock()
+	c.lingering = true
+	c.deadlineMu.Unlock()
+	scrap := buffer.Get(16 << 10)
+	defer scrap.Release()
+	for end := time.Now().Add(lingerTime); time.Now().Before(end); {
+		c.socket.SetReadDeadline(time.Now().Add(lingerQuiet))
+		if _, err := c.socket.Read(scrap.B[:cap(scrap.B)]); err != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package flep
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/outbox"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// A format puts a flow's deliveries into one of the protocol's forms. The outbox's writer calls it.
+type format interface {
+	// deliver adds frame, which is handed over.
+	deliver(out *outbox.Output, frame *buffer.Buffer) error
+	// end says that the flow is over, for io.EOF or another cause. It returns io.EOF if the
+	// connection goes on, and otherwise why not.
+	end(out *outbox.Output, cause error) error
+}
+
+// A flow pushes one of the broker's flows to the client. Once started it belongs to the outbox.
+type flow struct {
+	id     int64 // the client's, or negative for a plain command's
+	set    *flowSet
+	source broker.Flow
+	stream *outbox.Stream
+	format format
+	window atomic.Int64 // the bytes that the client has room for
+}
+
+// noWindow is more than a connection can ever carry. Plain flows are paced by the socket alone.
+const noWindow = 1 << 62
+
+// flowSet holds a connection's open flows. The reader adds, and whoever ends a flow removes it.
+type flowSet struct {
+	mu        sync.Mutex
+	byID      map[int64]*flow
+	lastPlain int64         // the reader's own
+	emptied   chan struct{} // signalled when the last flow ends
+}
+
+func (s *flowSet) count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.byID)
+}
+
+func (s *flowSet) find(id int64) *flow {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byID[id]
+}
+
+func (c *connection) checkFlowLimit() error {
+	if c.flows.count()+len(c.polls) >= limit.FlowsPerConnection {
+		return wire.Errorf(wire.Limit, "the connection has its limit of %d subscriptions and readers", limit.FlowsPerConnection)
+	}
+	return nil
+}
+
+// openPlainFlow is openFlow for a command that gives no id and no window.
+func (c *connection) openPlainFlow(format format, open func(wake func()) (broker.Flow, error)) error {
+	c.flows.lastPlain--
+	return c.openFlow(c.flows.lastPlain, noWindow, format, open)
+}
+
+// openFlow starts the flow that open returns. Its pushes follow any answer that open adds.
+func (c *connection) openFlow(id, window int64, format format, open func(wake func()) (broker.Flow, error)) error {
+	if err := c.checkFlowLimit(); err != nil {
+		return err
+	}
+	if c.flows.find(id) != nil {
+		return wire.Errorf(wire.Exists, "flow %d is already open", id)
+	}
+	f := &flow{id: id, set: &c.flows, stream: c.out.NewStream(), format: format}
+	f.window.Store(window)
+	var err error
+	if f.source, err = open(f.stream.Wake); err != nil {
+		return err
+	}
+	c.flows.mu.Lock()
+	if c.flows.byID == nil {
+		c.flows.byID = make(map[int64]*flow)
+	}
+	c.flows.byID[id] = f
+	c.flows.mu.Unlock()
+	c.flushAnswers()
+	f.stream.Start(f)
+	return nil
+}
+
+func (c *connection) stopFlows() { c.stopFlowsUpTo(anyNumber) }
+
+// stopFlowsUpTo ends the flows whose id is at most highest.
+func (c *connection) stopFlowsUpTo(highest int64) {
+	var flows []*flow
+	c.flows.mu.Lock()
+	for _, f := range c.flows.byID {
+		if f.id <= highest {
+			flows = append(flows, f)
+		}
+	}
+	c.flows.mu.Unlock()
+	for _, f := range flows {
+		f.stop()
+	}
+}
+
+func (f *flow) stop() {
+	f.forget()
+	f.stream.Stop()
+}
+
+func (f *flow) forget() {
+	f.set.mu.Lock()
+	defer f.set.mu.Unlock()
+	if f.set.byID[f.id] == f {
+		delete(f.set.byID, f.id)
+	}
+	if len(f.set.byID) == 0 {
+		signal(f.set.emptied)
+	}
+}
+
+func signal(ch chan struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+// Pull implements outbox.Source.
+func (f *flow) Pull(out *outbox.Output, maxBytes int) (more bool, err error) {
+	window := f.window.Load()
+	if window <= 0 {
+		return false, nil
+	}
+	frame, err := f.source.Next(int(min(int64(maxBytes), window)))
+	if err == nil {
+		if frame == nil {
+			return false, nil
+		}
+		f.window.Add(-int64(len(frame.B)))
+		if err = f.format.deliver(out, frame); err == nil {
+			return true, nil
+		}
+	}
+	return false, f.format.end(out, err)
+}
+
+// Close implements outbox.Source.
+func (f *flow) Close() {
+	f.forget()
+	f.source.Close()
+}
+
+// plainFormat writes each message for itself, as SUBSCRIBE and LISTEN do.
+type plainFormat struct {
+	// appendGap says that messages are missing before the cursor.
+	appendGap     func(dst []byte, at *wire.Cursor) []byte
+	appendMessage func(dst []byte, message *wire.Cursor) []byte
+}
+
+func (p plainFormat) deliver(out *outbox.Output, frame *buffer.Buffer) error {
+	defer frame.Release()
+	text := buffer.Get(len(frame.B))
+	cursor := wire.NewCursor(frame.B)
+	for cursor.Next() {
+		if cursor.Lost > 0 || cursor.Flags&wire.Reset != 0 {
+			text.B = p.appendGap(text.B, &cursor)
+		}
+		if !cursor.Empty {
+			text.Grow(messageRoom(&cursor))
+			text.B = p.appendMessage(text.B, &cursor)
+		}
+	}
+	out.Add(text)
+	return cursor.Err()
+}
+
+// end closes the connection after a failure: a plain flow has no id by which to tell its end from a
+// gap, and a subscriber that stayed connected would wait for ever.
+func (plainFormat) end(out *outbox.Output, cause error) error {
+	out.Copy(wire.AppendError(nil, cause))
+	return cause
+}

@@ -1,0 +1,188 @@
+package flep
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+const liveOptions = "[OVERFLOW drop|disconnect|block] [BUFFER size]"
+
+func liveCommands() []command {
+	return []command{
+		{"LISTEN", "pattern... " + liveOptions + " [FULL]", "stream live messages with their topics", unqueued, (*connection).listen},
+		{"POLL", "pattern... " + liveOptions + " [COUNT n] [WAIT duration]",
+			"answer the live messages since this connection's last POLL of these patterns", 0, (*connection).poll},
+		{"UNLISTEN", "", "end this connection's SUBSCRIBE, LISTEN and POLL subscriptions", 0, (*connection).unlisten},
+		{"REQUEST", "topic message [TIMEOUT duration] [HEADER name value]...", "publish, and answer the first reply", 0, (*connection).request},
+	}
+}
+
+// readLiveOptions reads patterns up to the first keyword, and then options. The command's own
+// keywords go to other.
+func readLiveOptions(args *arguments, other func(keyword []byte)) wire.LiveOptions {
+	keywords := []string{"OVERFLOW", "BUFFER", "FULL", "COUNT", "WAIT", "PATTERN"}
+	options := wire.LiveOptions{Patterns: []string{args.name("a pattern")}}
+	for args.more() && !slices.Contains(keywords, string(args.peekKeyword())) {
+		options.Patterns = append(options.Patterns, args.name("a pattern"))
+	}
+	for args.more() {
+		switch keyword := args.keyword(); string(keyword) {
+		case "PATTERN":
+			options.Patterns = append(options.Patterns, args.name("the pattern"))
+		case "OVERFLOW":
+			options.Overflow = parsed(args, "the overflow policy", parseOverflow)
+		case "BUFFER":
+			options.BufferBytes = int(min(args.size("the buffer size"), 1<<31-1))
+		default:
+			other(keyword)
+		}
+	}
+	return options
+}
+
+func parseOverflow(text string) (wire.Overflow, error) {
+	switch policy := wire.Overflow(strings.ToLower(text)); policy {
+	case wire.OverflowDrop, wire.OverflowDisconnect, wire.OverflowBlock:
+		return policy, nil
+	}
+	return "", errors.New("write drop, disconnect or block")
+}
+
+func (c *connection) listen(args *arguments) error {
+	s := c.style
+	full := !s.typed
+	options := readLiveOptions(args, func(keyword []byte) {
+		if full = true; string(keyword) != "FULL" {
+			args.unknownKeyword()
+		}
+	})
+	if err := args.end(); err != nil {
+		return err
+	}
+	format := plainFormat{appendLiveGap, appendTopicLine}
+	if full {
+		format.appendMessage = func(dst []byte, message *wire.Cursor) []byte { return s.appendMessage(dst, message, false) }
+	}
+	return c.openPlainFlow(format, func(wake func()) (source broker.Flow, err error) {
+		if options.Overflow == "" || options.Overflow == wire.OverflowDrop {
+			source, err = c.broker.Subscribe(options, wake)
+		} else {
+			source, err = subscribeStrictly(c.broker, options, wake, c.out.Fail)
+		}
+		return source, c.okUnless(err)
+	})
+}
+
+func appendLiveGap(dst []byte, at *wire.Cursor) []byte {
+	return wire.AppendError(dst, wire.Errorf(wire.Slow, "dropped %d messages here; going on", at.Lost))
+}
+
+// appendTopicLine appends the topic as a word, a space and the payload, as PUBLISH takes them.
+func appendTopicLine(dst []byte, message *wire.Cursor) []byte {
+	var room [2*limit.TopicBytes + 3]byte
+	head := append(appendWord(room[:0], message.Topic), ' ')
+	if fitsLine(message.Payload) {
+		dst = append(dst, wire.TypeSimple)
+	} else {
+		dst = wire.AppendNumber(dst, wire.TypeBulk, int64(len(head)+len(message.Payload)))
+	}
+	return append(append(append(dst, head...), message.Payload...), wire.CRLF...)
+}
+
+func (c *connection) poll(args *arguments) error {
+	limits := fetchLimits{limit.DefaultFetchMessages, limit.DefaultWait}
+	options := readLiveOptions(args, func(keyword []byte) { limits.readOption(keyword, args) })
+	if err := args.end(); err != nil {
+		return err
+	}
+	slices.Sort(options.Patterns)
+	key := fmt.Sprintf("%q", options.Patterns)
+	f := c.polls[key]
+	if f == nil || f.closed {
+		delete(c.polls, key)
+		if err := c.checkFlowLimit(); err != nil {
+			return err
+		}
+		f = newFetcher()
+		var err error
+		if f.source, err = c.broker.Subscribe(options, f.wake); err != nil {
+			return err
+		}
+		if c.polls == nil {
+			c.polls = make(map[string]*fetcher)
+		}
+		c.polls[key] = f
+	}
+	c.answerFetch(f, limits, func(err error) {
+		if err != nil {
+			f.close() // the client has been told, and its next POLL subscribes anew
+		}
+	})
+	return nil
+}
+
+func (c *connection) closePolls() {
+	for _, f := range c.polls {
+		f.close()
+	}
+	c.polls = nil
+}
+
+func (c *connection) unlisten(args *arguments) error {
+	if err := args.end(); err != nil {
+		return err
+	}
+	c.stopFlowsUpTo(0)
+	c.closePolls()
+	return c.okUnless(nil)
+}
+
+func (c *connection) request(args *arguments) error {
+	m := outgoing{Record: wire.Record{Topic: args.word("the topic"), Payload: args.word("the message")}}
+	timeout := limit.DefaultWait
+	for args.more() {
+		switch keyword := args.keyword(); string(keyword) {
+		case "TIMEOUT":
+			if timeout = args.wait("the timeout"); timeout == 0 {
+				args.fail(wire.Errorf(wire.Invalid, "the timeout must be more than 0"))
+			}
+		case "REPLY":
+			args.misused("REQUEST chooses the reply topic itself")
+		default:
+			m.readOption(keyword, args)
+		}
+	}
+	if err := m.seal(args, c.server.messageBytes); err != nil {
+		return err
+	}
+	s, topic, attributes, payload := c.style, string(m.Topic), m.Attributes, bytes.Clone(m.Payload)
+	c.server.memory.budget.Take(len(payload))
+	c.answerLater(timeout, func(ctx context.Context) (*buffer.Buffer, error) {
+		defer c.server.memory.budget.Give(len(payload))
+		frame, err := c.broker.Request(ctx, topic, attributes, payload)
+		if err != nil {
+			if c.ctx.Err() != nil {
+				err = wire.Errorf(wire.Timeout, "the broker is shutting down, and no reply has come")
+			}
+			return nil, err
+		}
+		defer frame.Release()
+		reply, err := firstMessage(frame.B)
+		if err != nil {
+			return nil, err
+		}
+		answer := buffer.Get(messageRoom(&reply))
+		answer.B = s.appendPayload(answer.B, reply.Payload)
+		return answer, nil
+	})
+	return nil
+}

@@ -1,0 +1,59 @@
+// Package quantity reads sizes, durations and times as people write them.
+package quantity
+
+import (
+	"errors"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// ParseSize takes a number of bytes, with or without a unit.
+func ParseSize(text string) (int64, error) {
+	// The library drops commas, which would read 1,5GB as 15 GB.
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
+		return 0, errors.New("write a size such as 4096, 64KiB, 500MB or 1.5GiB")
+	}
+	return int64(size), nil
+}
+
+const day = 24 * time.Hour
+
+var leadingDays = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?)d(.*)$`)
+
+// ParseDuration takes Go's form, and days before it, as in 1d12h.
+func ParseDuration(text string) (time.Duration, error) {
+	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	var days float64
+	if match := leadingDays.FindStringSubmatch(text); match != nil {
+		days, _ = strconv.ParseFloat(match[1], 64) // the pattern admits only numbers
+		text = "0s" + match[2]
+	}
+	rest, err := time.ParseDuration(text)
+	total := rest + time.Duration(days*float64(day))
+	if err != nil || total < 0 {
+		return 0, errors.New("write a duration with its unit, such as 500ms, 90s, 15m, 12h or 7d")
+	}
+	return total, nil
+}
+
+var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}
+
+// ParseTime takes a date and time, which is local unless it names a zone, or a duration before now.
+func ParseTime(text string, now time.Time) (time.Time, error) {
+	if ago, err := ParseDuration(strings.TrimSuffix(strings.ToLower(text), "ago")); err == nil {
+		return now.Add(-ago), nil
+	}
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, layout := range timeLayouts {
+		if at, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, errors.New(`write a time such as 2026-03-14, "2026-03-14 09:30" or 2026-03-14T09:30:00Z, or an age such as 15m`)
+}

@@ -1,0 +1,175 @@
+// Package flep serves FLEP: typed lines, RESP arrays and packed batches, all through one parser and
+// one command table. docs/flep.md and docs/protocol.md describe what clients see.
+//
+// To add commands, write a file with a function that lists them, and name it in allCommands.
+package flep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Options configure a Server. Zero values are defaults.
+type Options struct {
+	Logger *slog.Logger
+	// IdleTimeout closes a silent connection that receives no messages. Negative means never.
+	IdleTimeout time.Duration
+	// TransferTimeout is the time that a small command has to arrive, and an answer to be read.
+	TransferTimeout time.Duration
+	// ShutdownTimeout is how long Close waits for clients to take their answers.
+	ShutdownTimeout time.Duration
+	MaxConnections  int
+}
+
+var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
+
+// Server serves FLEP connections for a broker, which it does not own. It is safe for concurrent
+// use, and Close stops it.
+type Server struct {
+	broker   *broker.Broker
+	options  Options
+	commands table
+	memory   inputMemory
+
+	messageBytes, batchBytes int // the largest of each
+
+	closing context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup // accept loops and connections
+
+	// mu covers the fields below, and keeps running from growing once closing is done.
+	mu          sync.Mutex
+	connections map[*connection]struct{}
+	lastID      int64
+}
+
+// NewServer returns a server that serves nothing yet.
+func NewServer(b *broker.Broker, options Options) *Server {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.IdleTimeout = cmp.Or(options.IdleTimeout, limit.DefaultIdle)
+	options.TransferTimeout = cmp.Or(options.TransferTimeout, limit.Transfer)
+	options.ShutdownTimeout = cmp.Or(options.ShutdownTimeout, limit.Shutdown)
+	options.MaxConnections = cmp.Or(options.MaxConnections, limit.Connections)
+	s := &Server{
+		broker:       b,
+		options:      options,
+		commands:     newTable(allCommands()),
+		memory:       inputMemory{b.FrameBudget(), make(chan struct{}, 1), options.TransferTimeout},
+		messageBytes: b.MaxMessageBytes(),
+		batchBytes:   b.MaxMessageBytes() + limit.FrameSlackBytes,
+		connections:  make(map[*connection]struct{}),
+	}
+	s.closing, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Serve accepts connections in the background. The listener is handed over.
+func (s *Server) Serve(listener net.Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing.Err() != nil {
+		listener.Close()
+		return
+	}
+	s.running.Go(func() { s.accept(listener) })
+	s.running.Go(func() {
+		<-s.closing.Done()
+		listener.Close()
+	})
+}
+
+func (s *Server) accept(listener net.Listener) {
+	var pause time.Duration
+	for {
+		socket, err := listener.Accept()
+		if err == nil {
+			pause = 0
+			s.ServeConn(socket)
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		// Most likely the process is out of file descriptors, which passes as connections close.
+		pause = min(max(2*pause, 5*time.Millisecond), time.Second)
+		s.options.Logger.Warn("cannot accept a connection", "error", err, "retry_in", pause)
+		select {
+		case <-time.After(pause):
+		case <-s.closing.Done():
+			return
+		}
+	}
+}
+
+// ServeConn serves one connection in the background. The socket is handed over. A read deadline
+// that passes must leave it able to write, or the last answers are lost.
+func (s *Server) ServeConn(socket net.Conn) {
+	err := s.admit(socket)
+	if err == nil {
+		return
+	}
+	s.options.Logger.Debug("connection refused", "client", socket.RemoteAddr(), "cause", err)
+	socket.SetDeadline(time.Now().Add(lingerQuiet))
+	_, _ = socket.Write(wire.AppendError(nil, err)) // a courtesy: the socket closes either way
+	socket.Close()
+}
+
+func (s *Server) admit(socket net.Conn) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing.Err() != nil {
+		return errClosing
+	}
+	if len(s.connections) >= s.options.MaxConnections {
+		return wire.Errorf(wire.Limit, "the broker has its limit of %d connections", s.options.MaxConnections)
+	}
+	s.lastID++
+	c := newConnection(s, socket, s.lastID)
+	s.connections[c] = struct{}{}
+	s.running.Go(func() {
+		c.serve()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.connections, c)
+	})
+	return nil
+}
+
+// Connections returns how many are open.
+func (s *Server) Connections() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.connections)
+}
+
+// Close stops accepting and reading, answers what was already read, and closes the connections.
+// After ShutdownTimeout it cuts off those that remain. It returns once none is inside the broker.
+func (s *Server) Close() {
+	s.mu.Lock()
+	s.stop()
+	connections := make([]*connection, 0, len(s.connections))
+	for c := range s.connections {
+		connections = append(connections, c)
+	}
+	s.mu.Unlock()
+
+	for _, c := range connections {
+		c.interruptRead()
+	}
+	cutOff := time.AfterFunc(s.options.ShutdownTimeout, func() {
+		for _, c := range connections {
+			c.out.Fail(errClosing)
+		}
+	})
+	defer cutOff.Stop()
+	s.running.Wait()
+}

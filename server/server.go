@@ -1,0 +1,121 @@
+// Package server runs a Sluice broker inside the calling process: for the sluice command, for
+// applications that embed a broker, and for their tests.
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/flep"
+)
+
+const (
+	// DefaultListen is where clients look for a broker. "localhost" stands for the IPv4 loopback
+	// address and, where the machine has it, the IPv6 one.
+	DefaultListen = "localhost:22123"
+	// DefaultDataDir is relative to the working directory.
+	DefaultDataDir = "sluice-data"
+	// DefaultMemoryDiskBytes is how much a broker with Options.Memory can store.
+	DefaultMemoryDiskBytes = 1 << 30
+)
+
+// Options configure a Server. Zero values are defaults.
+type Options struct {
+	// DataDir is the folder that holds the data. It is made if needed, and locked while in use.
+	DataDir string
+	// Memory keeps everything in memory instead, so that it is lost when the server closes.
+	Memory bool
+	// Listen is the HOST:PORT for FLEP. Port 0 picks a free one, which Addr returns.
+	Listen string
+	// Logger receives the broker's log. The default discards it.
+	Logger *slog.Logger
+	// MaxMessageBytes is the largest payload: 16 MiB by default.
+	MaxMessageBytes int
+	// MemoryBytes is the budget for the broker's buffers: 256 MiB by default.
+	MemoryBytes int64
+	// MemoryDiskBytes is how much can be stored with Memory, before publishers get DISKFULL.
+	MemoryDiskBytes int64
+	// IdleTimeout closes a silent connection that does not subscribe: after a minute by default,
+	// and never if negative.
+	IdleTimeout time.Duration
+	// NoImplicit stops PUSH from making a log that does not exist.
+	NoImplicit bool
+}
+
+// Server is a running broker. It is safe for concurrent use, and Close stops it.
+type Server struct {
+	addr   string
+	broker *broker.Broker
+	close  func() error
+}
+
+// Start recovers the stored data and begins to serve. When it returns, clients can connect.
+func Start(options Options) (*Server, error) {
+	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	storage, err := openDisk(options)
+	if err != nil {
+		return nil, err
+	}
+	b, err := broker.Open(broker.Options{
+		Disk:            storage,
+		Logger:          logger,
+		MaxMessageBytes: options.MaxMessageBytes,
+		MemoryBytes:     options.MemoryBytes,
+		NoImplicit:      options.NoImplicit,
+	})
+	if err != nil {
+		return nil, errors.Join(err, storage.Close())
+	}
+	// The port opens last, so that a client that can connect is also served.
+	listeners, err := listen(cmp.Or(options.Listen, DefaultListen))
+	if err != nil {
+		return nil, errors.Join(err, b.Close(), storage.Close())
+	}
+	adapter := flep.NewServer(b, flep.Options{Logger: logger, IdleTimeout: options.IdleTimeout})
+	for _, listener := range listeners {
+		warnIfExposed(logger, listener.Addr())
+		adapter.Serve(listener)
+	}
+	return &Server{
+		addr:   listeners[0].Addr().String(),
+		broker: b,
+		close: sync.OnceValue(func() error {
+			b.Drain()
+			adapter.Close()
+			return errors.Join(b.Close(), storage.Close())
+		}),
+	}, nil
+}
+
+func openDisk(options Options) (disk.Disk, error) {
+	switch {
+	case !options.Memory:
+		return disk.OpenDir(cmp.Or(options.DataDir, DefaultDataDir))
+	case options.DataDir != "":
+		return nil, fmt.Errorf("a broker in memory would store nothing in %q: choose memory or a data folder", options.DataDir)
+	case options.MemoryDiskBytes < 0:
+		return nil, fmt.Errorf("a broker in memory cannot store %d bytes", options.MemoryDiskBytes)
+	}
+	return disk.NewMemory(cmp.Or(options.MemoryDiskBytes, DefaultMemoryDiskBytes)), nil
+}
+
+// Addr returns the HOST:PORT on which the server takes FLEP connections.
+func (s *Server) Addr() string { return s.addr }
+
+// Close stops accepting and reading, and answers the commands that it has already read. Clients get
+// five seconds to take their answers. Then it closes the broker and unlocks the data folder. Later
+// calls return the same result.
+func (s *Server) Close() error { return s.close() }
+
+// Failed is closed when the disk has failed. Nothing is acknowledged from then on, and only a
+// restart recovers.
+func (s *Server) Failed() <-chan struct{} { return s.broker.Failed() }
+
+// Err returns why the server failed, or nil.
+func (s *Server) Err() error { return s.broker.Err() }
