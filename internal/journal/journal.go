@@ -45,8 +45,9 @@ type HardState struct{ Term, Vote, Commit uint64 }
 // File is one generation of the journal.
 type File struct {
 	fileHeader
-	image *disk.Region
-	used  int // where the next group starts
+	image     *disk.Region
+	used      int    // where the next group starts
+	lastIndex uint64 // the journal's, when the file was closed
 
 	// These belong to the goroutine that calls Write.
 	handle   disk.File
@@ -59,20 +60,23 @@ func (f *File) Generation() uint64 { return f.generation }
 // Used returns how many bytes of a closed file hold its groups.
 func (f *File) Used() int { return f.used }
 
+// LastIndex returns the Options.Index with which to open the journal behind this closed file.
+func (f *File) LastIndex() uint64 { return f.lastIndex }
+
 // Group is entries that are written and synced together.
 type Group struct {
-	// LastIndex is the journal's last index as of this group.
-	LastIndex uint64
-	// Closes is the file that this group ends, if any.
-	Closes *File
+	// Serial is the journal's Serial as of this group.
+	Serial uint64
 
+	lastIndex  uint64
 	file       *File
 	start, end int
 	next       *File // to be made before the group is written
 }
 
-// Empty reports whether the group holds nothing, as a seal does.
-func (g *Group) Empty() bool { return g.end == g.start+groupHeaderSize }
+// NeedsSeal reports whether the group holds entries that neither a later group nor a checkpoint is
+// about to vouch for.
+func (g *Group) NeedsSeal() bool { return g.next == nil && g.end > g.start+groupHeaderSize }
 
 // Journal has two halves. The methods in this file build groups in memory and do no I/O; the caller
 // serialises them with its own lock. Write is called by one goroutine, without that lock.
@@ -83,6 +87,7 @@ type Journal struct {
 	active    *File
 	open      Group // takes new entries; none while open.file is nil
 	waiting   []Group
+	serial    uint64
 	lastIndex uint64
 	hardState HardState
 
@@ -91,6 +96,10 @@ type Journal struct {
 
 // LastIndex returns the index of the last entry.
 func (j *Journal) LastIndex() uint64 { return j.lastIndex }
+
+// Serial rises with everything that is added. Unlike an index, which truncation reuses, it tells
+// whether a written group covers something.
+func (j *Journal) Serial() uint64 { return j.serial }
 
 // HardState returns what was last set.
 func (j *Journal) HardState() HardState { return j.hardState }
@@ -146,7 +155,7 @@ func (j *Journal) put(kind Kind, term, index uint64, size int) Entry {
 	position := j.open.end
 	putEntryHeader(j.active.image.B[position:], size, kind, term, index)
 	j.open.end += entryHeaderSize + size
-	j.open.LastIndex = j.lastIndex
+	j.serial++
 	entry, _ := parseEntry(j.active, position, j.open.end)
 	return entry
 }
@@ -156,12 +165,13 @@ func (j *Journal) openGroup() {
 		if j.active.image == nil {
 			j.active.image = j.spares.takeImage(j.active.size)
 		}
-		j.open = Group{LastIndex: j.lastIndex, file: j.active, start: j.active.used, end: j.active.used + groupHeaderSize}
+		j.open = Group{file: j.active, start: j.active.used, end: j.active.used + groupHeaderSize}
 	}
 }
 
 func (j *Journal) closeGroup() {
 	j.active.used = disk.RoundUp(j.open.end)
+	j.open.Serial, j.open.lastIndex = j.serial, j.lastIndex
 	j.waiting = append(j.waiting, j.open)
 	j.open = Group{}
 }
@@ -171,7 +181,8 @@ func (j *Journal) Roll(size int) *File {
 	closed := j.active
 	next := newFile(closed.generation+1, max(j.fileBytes, disk.RoundUp(2*disk.BlockSize+roomFor(size))))
 	j.openGroup()
-	j.open.Closes, j.open.next = closed, next
+	j.open.next, closed.lastIndex = next, j.lastIndex
+	j.serial++
 	j.closeGroup()
 	j.active = next
 	if j.hardState != (HardState{}) {

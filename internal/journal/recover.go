@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sort"
 
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -27,13 +28,13 @@ type Options struct {
 	FileBytes int // a multiple of disk.BlockSize
 	// Generation is the first file that the checkpoint does not cover, or 0 to make a new journal.
 	Generation uint64
-	// Index is the last entry that the checkpoint covers.
+	// Index is the LastIndex of the file before it.
 	Index uint64
 }
 
 // Recovered is what Open found.
 type Recovered struct {
-	// Entries follow the checkpoint's index, in order, without those that were truncated.
+	// Entries follow the checkpoint, in order, without those that were truncated.
 	Entries []Entry
 	// Closed are the files before the active one. The caller releases them.
 	Closed []*File
@@ -44,8 +45,7 @@ type Recovered struct {
 type recovery struct {
 	Recovered
 	j       *Journal
-	index   uint64 // the checkpoint's
-	chained bool   // j.writer.previous is known
+	chained bool // j.writer.previous is known
 	scratch *disk.Region
 }
 
@@ -53,7 +53,7 @@ type recovery struct {
 func Open(o Options) (*Journal, Recovered, error) {
 	j := &Journal{fileBytes: o.FileBytes, spares: &spares{}, lastIndex: o.Index}
 	j.writer = writer{disk: o.Disk, scratch: disk.NewRegion(disk.BlockSize + prepareBytes)}
-	r := recovery{j: j, index: o.Index, scratch: disk.NewRegion(readBytes)}
+	r := recovery{j: j, scratch: disk.NewRegion(readBytes)}
 	defer r.scratch.Free()
 	var err error
 	if o.Generation == 0 {
@@ -93,7 +93,7 @@ func (r *recovery) run(generation uint64) error {
 		if !closed {
 			return r.checkTail(f)
 		}
-		r.Closed = append(r.Closed, f)
+		r.Closed, f.lastIndex = append(r.Closed, f), r.j.lastIndex
 		if err := f.handle.Close(); err != nil {
 			return err
 		}
@@ -174,8 +174,9 @@ func (r *recovery) readEntries(f *File, position, end int) error {
 			r.Entries, j.lastIndex = append(r.Entries, e), e.Index
 		case ok && e.Kind == kindHardState && len(e.Data) == NoteBytes:
 			j.hardState = HardState{Term: e.Term, Vote: le.Uint64(e.Data), Commit: e.Index}
-		case ok && e.Kind == kindTruncate && e.Index > r.index && e.Index <= j.lastIndex+1:
-			r.Entries, j.lastIndex = r.Entries[:e.Index-r.index-1], e.Index-1
+		case ok && e.Kind == kindTruncate && e.Index > 0 && e.Index <= j.lastIndex+1:
+			kept := sort.Search(len(r.Entries), func(i int) bool { return r.Entries[i].Index >= e.Index })
+			r.Entries, j.lastIndex = r.Entries[:kept], e.Index-1
 		default:
 			return disk.Damage(Name(f.generation), int64(position), "expected entry %d, found entry %d of kind %d", j.lastIndex+1, e.Index, e.Kind)
 		}

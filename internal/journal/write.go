@@ -53,7 +53,7 @@ func (j *Journal) Write(g Group) error {
 	if err := f.handle.Sync(); err != nil {
 		return err
 	}
-	w.previous, w.syncedIndex = sum, g.LastIndex
+	w.previous, w.syncedIndex = sum, g.lastIndex
 	if g.next != nil {
 		w.file = g.next
 		return f.handle.Close()

@@ -24,7 +24,7 @@ const (
 	// RunBytes keeps a read of one stored message cheap. A larger message is a run of its own.
 	RunBytes = 64 << 10
 	// BatchCopies bounds the runs of one batch times the sinks that each goes to.
-	BatchCopies = 4 << 20
+	BatchCopies = 1 << 20
 )
 
 // Definitions.
@@ -38,7 +38,9 @@ const (
 	DefaultMemory    = 256 << 20
 	MinMemory        = 16 << 20
 	DefaultLiveBytes = 16 << 20 // waiting for one live subscription
-	MaxLiveBytes     = 256 << 20
+	// DefaultBlockingLiveBytes is lower, since waiting publishers gain nothing from a long backlog.
+	DefaultBlockingLiveBytes = 2 << 20
+	MaxLiveBytes             = 256 << 20
 )
 
 // Deduplication.
@@ -46,6 +48,10 @@ const (
 	Producers = 100_000
 	// ProducerWindow is how many messages of one producer may be unanswered.
 	ProducerWindow = 1 << 20
+	// OutcomeBytes bounds the outcomes kept for all producers. Past it, those that hold more than
+	// FairOutcomeBytes are refused until they have read their answers.
+	OutcomeBytes     = 32 << 20
+	FairOutcomeBytes = 1 << 10
 	// DeduplicationTime is how long a disconnected producer, or an idempotency id, is remembered.
 	DeduplicationTime = 10 * time.Minute
 	// IDs is how many idempotency ids are remembered. Past it the oldest are forgotten early,

@@ -116,7 +116,7 @@ func (s *Stream) holds(e *extent) bool {
 }
 
 // Read appends to dst the runs of the first consecutive messages that are stored within want, and
-// returns their ids: an empty range if there are none. It stops after the run that reaches maxBytes.
+// returns their ids: an empty range if there are none. Only a first run or block exceeds maxBytes.
 func (s *Stream) Read(dst *buffer.Buffer, want Range, maxBytes int) (got Range, err error) {
 	start := len(dst.B)
 	err = s.view(func() *extent {
@@ -137,10 +137,10 @@ func (s *Stream) Read(dst *buffer.Buffer, want Range, maxBytes int) (got Range, 
 }
 
 func (s *Stream) readTail(dst *buffer.Buffer, want Range, maxBytes int) (got Range) {
-	stop := len(dst.B) + max(maxBytes, 1)
+	stop := len(dst.B) + maxBytes
 	for _, t := range s.tail[s.findTail(want.First):] {
 		ids := t.ids().clip(want)
-		if ids.First >= ids.End || len(dst.B) >= stop || got.End > 0 && got.End != ids.First {
+		if ids.First >= ids.End || got.End > 0 && (got.End != ids.First || len(dst.B)+len(t.bytes) > stop) {
 			break
 		}
 		run := t.parse().Slice(int(ids.First-t.first), int(ids.Len()))

@@ -1,0 +1,164 @@
+package broker
+
+import (
+	"errors"
+
+	"github.com/sluicemq/sluice/internal/dedupe"
+	"github.com/sluicemq/sluice/internal/log"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// applied is the result of all committed entries. Only the committer touches it, and checkpoints
+// hold nothing else.
+type applied struct {
+	term      uint64
+	time      int64
+	lastID    uint64
+	sinks     map[uint64]*held
+	producers map[string]*dedupe.Producer
+	receipts  dedupe.Ledger
+
+	touched        []*held // since the last notify
+	dirty          []*held // since the last cut
+	dirtyProducers map[string]struct{}
+	deleted        []*held // and perhaps not yet checkpointed; see takeCut
+}
+
+// held is a sink and what the committer knows about it.
+type held struct {
+	sink.Sink
+	definition                *definition
+	name                      sinkName
+	memory                    bool
+	touched, dirty, redefined bool
+	deletedIn                 uint64 // the generation of the cut that removes it, once taken
+}
+
+func (a *applied) init() {
+	a.sinks, a.producers, a.dirtyProducers = map[uint64]*held{}, map[string]*dedupe.Producer{}, map[string]struct{}{}
+}
+
+func (a *applied) touch(s *held) {
+	if !s.touched {
+		s.touched, a.touched = true, append(a.touched, s)
+	}
+	if !s.dirty {
+		s.dirty, a.dirty = true, append(a.dirty, s)
+	}
+}
+
+func (a *applied) notify() {
+	for _, s := range a.touched {
+		s.touched = false
+		s.Notify()
+	}
+	clear(a.touched)
+	a.touched = a.touched[:0]
+}
+
+var errBadEntry = errors.New("a journal entry passes its checksum but cannot be applied; a newer Sluice may have written it")
+
+// apply obeys one entry, whether it is new or replayed. position is its place in the journal file,
+// or 0 if it is volatile.
+func (b *Broker) apply(data []byte, position int) error {
+	a := &b.applied
+	operations, runs, ok := splitEntry(data)
+	for d := wire.NewDecoder(operations); ok && d.More(); ok = ok && !d.Failed() {
+		switch d.Byte() {
+		case opAppend:
+			var run sink.Run
+			if run.Run, ok = wire.ParseRun(runs); !ok {
+				break
+			}
+			if position > 0 {
+				run.Position = position + len(data) - len(runs)
+			}
+			run.Bytes, runs, a.time = runs[:run.Size()], runs[run.Size():], run.Time
+			for id := d.Uint(); id != 0 && ok; id = d.Uint() {
+				if s := a.find(id, &ok); ok {
+					s.Append(run)
+				}
+			}
+		case opDefine:
+			definition, err := decodeDefinition(d.Bytes())
+			if err != nil {
+				return err
+			}
+			b.applyDefinition(definition, nil).redefined = true
+		case opDelete:
+			if s := a.find(d.Uint(), &ok); ok {
+				b.applyDelete(s)
+			}
+		case opChange:
+			if s := a.find(d.Uint(), &ok); ok {
+				s.Change(d.Bytes())
+			}
+		case opAnswer:
+			name := d.Bytes()
+			a.producer(name).Add(dedupe.ReadAnswer(&d))
+		case opForget:
+			name := string(d.Bytes())
+			delete(a.producers, name)
+			a.dirtyProducers[name] = struct{}{}
+		case opReceipt:
+			a.receipts.Add(dedupe.ReadReceipt(&d))
+		default:
+			ok = false
+		}
+	}
+	if !ok {
+		return errBadEntry
+	}
+	return nil
+}
+
+// find returns a sink that is about to change, or clears ok.
+func (a *applied) find(id uint64, ok *bool) *held {
+	s := a.sinks[id]
+	if *ok = s != nil; *ok {
+		a.touch(s)
+	}
+	return s
+}
+
+func (a *applied) producer(name []byte) *dedupe.Producer {
+	p := a.producers[string(name)]
+	if p == nil {
+		p = &dedupe.Producer{}
+		a.producers[string(name)] = p
+	}
+	if _, dirty := a.dirtyProducers[string(name)]; !dirty {
+		a.dirtyProducers[string(name)] = struct{}{}
+	}
+	return p
+}
+
+// applyDefinition makes a sink from what was saved of it, or changes its settings.
+func (b *Broker) applyDefinition(d *definition, saved map[string][]byte) *held {
+	a, basics := &b.applied, d.basics()
+	s := a.sinks[d.ID]
+	if s == nil {
+		epoch := d.Epoch
+		if basics.memory {
+			epoch = newEpoch() // its messages are gone, so its offsets start again
+		}
+		home := sink.Home{ID: d.ID, Store: b.store, Memory: b.budgets.sinks, Saved: saved}
+		s = &held{Sink: log.New(home, *d.Log, epoch), name: basics.sinkName, memory: basics.memory}
+		a.sinks[d.ID], a.lastID = s, max(a.lastID, d.ID)
+	} else {
+		s.Sink.(*log.Log).Configure(*d.Log)
+	}
+	s.definition = d
+	a.touch(s)
+	b.catalog.put(s.name, listing{s.Sink, d.ID}, d.Log.MaxAgeMs > 0 || d.Log.MaxBytes > 0)
+	return s
+}
+
+func (b *Broker) applyDelete(s *held) {
+	b.catalog.remove(s.name)
+	delete(b.applied.sinks, s.definition.ID)
+	b.applied.deleted = append(b.applied.deleted, s)
+	s.redefined = true
+	s.Delete()
+}

@@ -1,0 +1,151 @@
+// Package broker routes, sequences, commits and applies. It is all that adapters may call, and its
+// errors come from the table in package wire. docs/architecture.md walks a message through it.
+package broker
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/state"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Flow is a stream of deliveries to one receiver.
+type Flow = sink.Flow
+
+// Broker is one namespace. It is safe for concurrent use, and stops with Close.
+//
+// Callers' goroutines route, sequence and deliver live. One goroutine commits and applies, one
+// checkpoints, and two keep time. Locks nest in this order: mu, then router or catalog, then a sink.
+type Broker struct {
+	options  Options
+	budgets  budgets
+	router   router
+	catalog  catalog
+	counters counters
+
+	// mu is the sequencer: whoever holds it decides the next change, and puts it in the journal.
+	mu       sync.Mutex
+	journal  *journal.Journal // its building half; the committer writes
+	overlay  overlay
+	pipeline pipeline
+	space    space
+	refusal  error // why no more changes are taken, once closing or failed
+
+	applied applied // belongs to the committer
+
+	// These belong to the checkpointer.
+	store *segment.Store
+	state *state.State
+	cuts  chan *cut
+
+	draining  chan struct{}
+	drain     func()
+	closing   chan struct{}
+	failed    chan struct{}
+	failure   error // set before failed is closed
+	timers    sync.WaitGroup
+	workers   sync.WaitGroup
+	closeOnce func() error
+}
+
+var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
+
+// Open recovers the broker that o.Disk holds, or starts a new one there. The caller closes the disk
+// after the broker.
+func Open(o Options) (*Broker, error) {
+	if err := o.complete(); err != nil {
+		return nil, err
+	}
+	b := &Broker{
+		options: o, budgets: o.budgets(), cuts: make(chan *cut, maxCuts),
+		draining: make(chan struct{}), closing: make(chan struct{}), failed: make(chan struct{}),
+	}
+	b.drain = sync.OnceFunc(func() { close(b.draining) })
+	b.closeOnce = sync.OnceValue(b.close)
+	b.pipeline.init(&b.mu)
+	b.catalog.init()
+	b.applied.init()
+	if err := b.recover(); err != nil {
+		return nil, err
+	}
+	b.workers.Go(b.commitLoop)
+	b.workers.Go(b.checkpointLoop)
+	b.timers.Go(func() { b.every(journalTick, b.tendJournal) })
+	b.timers.Go(func() { b.every(expiryTick, b.expire) })
+	return b, nil
+}
+
+// MaxMessageBytes returns the limit on a payload.
+func (b *Broker) MaxMessageBytes() int { return b.options.MaxMessageBytes }
+
+// FrameBudget returns the share of memory for adapters' input and output.
+func (b *Broker) FrameBudget() *buffer.Budget { return b.budgets.frames }
+
+// Drain says that shutdown has begun: publishers no longer wait for blocking subscriptions.
+func (b *Broker) Drain() { b.drain() }
+
+// Failed is closed when the disk has failed. Nothing is acknowledged from then on, and only a
+// restart can find out what the disk holds.
+func (b *Broker) Failed() <-chan struct{} { return b.failed }
+
+// Err returns the failure, or nil.
+func (b *Broker) Err() error {
+	select {
+	case <-b.failed:
+		return b.failure
+	default:
+		return nil
+	}
+}
+
+func (b *Broker) fail(cause error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.failure != nil {
+		return
+	}
+	b.options.Logger.Error("the disk failed; nothing more is acknowledged until a restart", "error", cause)
+	b.failure = wire.Errorf(wire.Failed, "the disk failed: %v", cause)
+	b.refusal = b.failure
+	close(b.failed)
+	b.pipeline.wakeAll()
+}
+
+// Close answers what is sequenced, checkpoints and ends every flow.
+func (b *Broker) Close() error { return b.closeOnce() }
+
+func (b *Broker) close() error {
+	b.drain()
+	close(b.closing)
+	b.mu.Lock()
+	if b.refusal == nil {
+		b.refusal = errClosing
+		if !b.journal.Blank() {
+			b.roll(0, false)
+		}
+	}
+	b.pipeline.wakeAll()
+	b.mu.Unlock()
+	b.workers.Wait()
+	b.timers.Wait()
+	b.router.endSubscriptions(errClosing)
+	return errors.Join(b.Err(), b.release())
+}
+
+// release frees what recover took. Sinks go first, since they read the journal's memory.
+func (b *Broker) release() error {
+	b.catalog.close(errClosing)
+	for _, s := range b.applied.deleted {
+		s.Close(errClosing)
+	}
+	for _, f := range b.pipeline.closed {
+		f.file.Abandon()
+	}
+	b.store.Close()
+	return errors.Join(b.journal.Close(), b.state.Close())
+}

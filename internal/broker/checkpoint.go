@@ -1,0 +1,134 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/state"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// The broker's own keys in the state.
+const (
+	progressKey      = "progress"
+	definitionPrefix = "definition/"
+	producerPrefix   = "producer/"
+)
+
+// progress says where the journal takes over from the state.
+type progress struct {
+	generation, index, term, lastID uint64
+	time                            int64
+}
+
+func (p progress) encode() []byte {
+	return wire.AppendUints(nil, p.generation, p.index, p.term, p.lastID, uint64(p.time))
+}
+
+func decodeProgress(b []byte) progress {
+	d := wire.NewDecoder(b)
+	return progress{d.Uint(), d.Uint(), d.Uint(), d.Uint(), int64(d.Uint())}
+}
+
+// cut is what changed with one journal file, as of its last entry.
+type cut struct {
+	sink.Checkpoint
+	file *journal.File
+	idle bool
+}
+
+// takeCut is the committer's part of a checkpoint. It does no I/O, and copies no messages from logs.
+func (b *Broker) takeCut(file *journal.File, idle bool) *cut {
+	a := &b.applied
+	c := &cut{Checkpoint: sink.Checkpoint{State: state.Changes{}}, file: file, idle: idle}
+	for _, s := range a.dirty {
+		if !s.memory {
+			s.Checkpoint(&c.Checkpoint)
+		}
+		if key := fmt.Sprintf(definitionPrefix+"%016x", s.definition.ID); a.sinks[s.definition.ID] == nil {
+			c.State[key], s.deletedIn = nil, file.Generation()
+		} else if s.redefined {
+			c.State[key] = s.definition.encode()
+		}
+		s.dirty, s.redefined = false, false
+	}
+	a.dirty = nil
+	// A deleted sink may be read until its checkpoint is done, and Close must be able to stop that.
+	a.deleted = slices.DeleteFunc(a.deleted, func(s *held) bool { return s.deletedIn <= b.counters.checkpointed.Load() })
+	for name := range a.dirtyProducers {
+		if c.State[producerPrefix+name] = nil; a.producers[name] != nil {
+			c.State[producerPrefix+name] = a.producers[name].Encode()
+		}
+	}
+	clear(a.dirtyProducers)
+	a.receipts.Checkpoint(c.State, file.Generation(), a.time)
+	c.State[progressKey] = progress{file.Generation() + 1, file.LastIndex(), a.term, a.lastID, a.time}.encode()
+	return c
+}
+
+// checkpointLoop is the checkpointer.
+func (b *Broker) checkpointLoop() {
+	for c := range b.cuts {
+		if b.Err() != nil {
+			continue
+		}
+		if err := b.checkpoint(c); err != nil {
+			b.fail(err)
+		}
+	}
+}
+
+// checkpoint syncs the segments, then commits the state, and only then frees the journal file.
+func (b *Broker) checkpoint(c *cut) error {
+	segments := &segment.Checkpoint{
+		Changes: c.Streams, Generation: c.file.Generation(), JournalBytes: c.file.Used(), Idle: c.idle,
+		OnDamage: func(err error) { b.options.Logger.Error("stored messages are damaged", "error", err) },
+	}
+	err := b.withSpace(func() error {
+		changes := maps.Clone(c.State)
+		err := b.store.Write(segments, changes)
+		if err == nil {
+			err = b.state.Commit(changes)
+		}
+		if errors.Is(err, disk.ErrFull) {
+			segments.Tight = true
+			if err := b.store.Abandon(segments); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+	if err == nil {
+		err = b.withSpace(func() error { return b.store.Claim(segments) })
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(b.store.Install(segments), b.journal.Release(c.file, segments.Adopted())); err != nil {
+		b.options.Logger.Warn("some disk space stays in use until the next start", "error", err)
+	}
+	b.counters.checkpointed.Store(c.file.Generation())
+	b.counters.untidy.Store(b.store.Untidy())
+
+	b.mu.Lock()
+	b.space.charge(-b.pipeline.closed[0].cost)
+	b.space.unmeasured += b.pipeline.closed[0].cost
+	b.pipeline.closed = slices.Delete(b.pipeline.closed, 0, 1)
+	b.pipeline.room.Broadcast()
+	b.mu.Unlock()
+	b.measureSpace()
+	if c.idle {
+		b.journal.FreeMemory()
+		b.store.FreeMemory()
+		if b.options.OnIdle != nil {
+			b.options.OnIdle()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package broker
+
+import (
+	"bytes"
+	"math/rand/v2"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// create makes a sink. Making one that exists with the same settings succeeds, so that a program can
+// declare what it needs at every start.
+func (b *Broker) create(d *definition) error {
+	if err := d.check(); err != nil {
+		return err
+	}
+	return b.change(func() error {
+		name := d.basics().sinkName
+		existing := b.overlay.targets[name]
+		if existing == nil {
+			return b.sequenceCreate(d)
+		}
+		if d.ID, d.Epoch = existing.ID, existing.Epoch; !bytes.Equal(d.encode(), existing.encode()) {
+			return wire.Errorf(wire.Exists, "%v exists with other settings; update it instead", name)
+		}
+		return nil
+	})
+}
+
+// sequenceCreate takes over d, which has passed its check. The caller holds mu.
+func (b *Broker) sequenceCreate(d *definition) error {
+	if len(b.overlay.targets) >= limit.Sinks {
+		return wire.Errorf(wire.Limit, "there are %d logs, queues and caches, which is the limit", limit.Sinks)
+	}
+	b.overlay.lastID++
+	d.ID, d.Epoch = b.overlay.lastID, newEpoch()
+	b.pipeline.durable.define(d)
+	b.addTarget(newTarget(d))
+	return nil
+}
+
+// newEpoch is small enough for any JSON reader to keep exact, and never 0.
+func newEpoch() uint64 { return 1 + rand.Uint64N(1<<53-1) }
+
+// update lets edit change a copy of a sink's definition.
+func (b *Broker) update(name sinkName, edit func(*definition) error) error {
+	return b.changeSink(name, func(t *target) error {
+		d, err := decodeDefinition(t.encode())
+		if err == nil {
+			err = edit(d)
+		}
+		if err == nil {
+			err = d.check()
+		}
+		if err != nil {
+			return err
+		}
+		if after := d.basics(); after.sinkName != name || after.memory != t.memory {
+			return wire.Errorf(wire.Invalid, "%v cannot be renamed, or moved between memory and disk", name)
+		}
+		b.pipeline.durable.define(d)
+		b.router.replaceTarget(t, d)
+		return nil
+	})
+}
+
+func (b *Broker) delete(name sinkName) error {
+	return b.changeSink(name, func(t *target) error {
+		b.pipeline.durable.delete(t.ID)
+		b.removeTarget(t)
+		return nil
+	})
+}
+
+// changeSink is change for a sink that must exist.
+func (b *Broker) changeSink(name sinkName, decide func(*target) error) error {
+	return b.change(func() error {
+		t := b.overlay.targets[name]
+		if t == nil {
+			return name.missing()
+		}
+		return decide(t)
+	})
+}

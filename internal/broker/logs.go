@@ -1,0 +1,187 @@
+package broker
+
+import (
+	"io"
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/log"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// The methods that change a log return once the change is durable.
+
+// CreateLog makes a log, unless it exists with the same settings.
+func (b *Broker) CreateLog(config wire.LogConfig) error {
+	config.Patterns = append([]string(nil), config.Patterns...)
+	return b.create(&definition{Log: &config})
+}
+
+// UpdateLog lets change edit a copy of the log's settings. change must be quick and not call the broker.
+func (b *Broker) UpdateLog(name string, change func(*wire.LogConfig) error) error {
+	return b.update(sinkName{logKind, name}, func(d *definition) error { return change(d.Log) })
+}
+
+// DeleteLog removes a log with its messages and positions.
+func (b *Broker) DeleteLog(name string) error { return b.delete(sinkName{logKind, name}) }
+
+// PurgeLog removes the messages before an offset, or all if it is beyond the end. Offsets go on counting.
+func (b *Broker) PurgeLog(name string, before int64) error {
+	if err := checkOffset(before); err != nil {
+		return err
+	}
+	return b.changeSink(sinkName{logKind, name}, func(t *target) error {
+		b.pipeline.entryFor(t).change(t.ID, log.Trim(min(uint64(before), t.next)))
+		return nil
+	})
+}
+
+// SavePosition records the next offset that a named reader wants.
+func (b *Broker) SavePosition(name, position string, offset int64) error {
+	if err := checkOffset(offset); err != nil {
+		return err
+	}
+	return b.changePosition(name, position, false, func(t *target) ([]byte, error) {
+		if uint64(offset) > t.next {
+			return nil, wire.Errorf(wire.NoOffset, "position %d is beyond the end of log %q, which is %d", offset, name, t.next)
+		}
+		return log.Save(position, uint64(offset)), nil
+	})
+}
+
+// ForgetPosition removes a named position.
+func (b *Broker) ForgetPosition(name, position string) error {
+	return b.changePosition(name, position, true, func(*target) ([]byte, error) { return log.Forget(position), nil })
+}
+
+func (b *Broker) changePosition(name, position string, mustExist bool, encode func(*target) ([]byte, error)) error {
+	l, err := b.log(name)
+	if err == nil {
+		err = topic.CheckName("position name", position)
+	}
+	if err == nil {
+		err = l.CheckPosition(position, mustExist)
+	}
+	if err != nil {
+		return err
+	}
+	return b.changeSink(sinkName{logKind, name}, func(t *target) error {
+		change, err := encode(t)
+		if err == nil {
+			b.pipeline.entryFor(t).change(t.ID, change)
+		}
+		return err
+	})
+}
+
+func checkOffset(offset int64) error {
+	if offset < 0 {
+		return wire.Errorf(wire.Invalid, "an offset cannot be negative, as %d is", offset)
+	}
+	return nil
+}
+
+func (b *Broker) log(name string) (*log.Log, error) {
+	if err := topic.CheckName("log name", name); err != nil {
+		return nil, err
+	}
+	return find[*log.Log](&b.catalog, sinkName{logKind, name})
+}
+
+// LogInfo describes a log.
+func (b *Broker) LogInfo(name string) (wire.LogInfo, error) {
+	l, err := b.log(name)
+	if err != nil {
+		return wire.LogInfo{}, err
+	}
+	return l.Info(), nil
+}
+
+// Logs describes up to count logs whose names sort behind after. A count of 0 is a whole page.
+func (b *Broker) Logs(after string, count int) ([]wire.LogInfo, error) {
+	return list(&b.catalog, logKind, after, count, (*log.Log).Info)
+}
+
+// Pick hands over a frame with one message of a log.
+func (b *Broker) Pick(name string, offset int64) (*buffer.Buffer, error) {
+	l, err := b.log(name)
+	if err == nil {
+		err = checkOffset(offset)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l.Pick(uint64(offset))
+}
+
+// ReadLog opens a reader. Offsets that were removed before it reached them are reported as lost.
+func (b *Broker) ReadLog(o wire.ReadOptions, wake func()) (Flow, wire.ReadStart, error) {
+	if err := log.CheckRead(&o); err != nil {
+		return nil, wire.ReadStart{}, err
+	}
+	l, err := b.log(o.Log)
+	if wire.CodeOf(err) == wire.NoLog && o.Follow {
+		if o.Last != nil {
+			o.Last, o.Offset = nil, new(int64) // all that the log will hold is new
+		}
+		start := wire.ReadStart{}
+		if o.Offset != nil {
+			start.Offset = *o.Offset
+		}
+		return &awaitedLog{broker: b, options: o, waiter: sink.Waiter{Wake: wake}}, start, nil
+	}
+	if err != nil {
+		return nil, wire.ReadStart{}, err
+	}
+	reader, start, err := l.Read(o, wake)
+	if err != nil {
+		return nil, start, err
+	}
+	return reader, start, nil
+}
+
+// awaitedLog is a reader of a log that did not exist when it was opened.
+type awaitedLog struct {
+	broker  *Broker
+	options wire.ReadOptions
+	waiter  sink.Waiter
+
+	mu     sync.Mutex
+	reader *log.Reader
+	closed bool
+}
+
+func (a *awaitedLog) Next(maxBytes int) (*buffer.Buffer, error) {
+	reader, err := a.open()
+	if reader == nil {
+		return nil, err
+	}
+	return reader.Next(maxBytes)
+}
+
+func (a *awaitedLog) open() (*log.Reader, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed {
+		return nil, io.EOF
+	}
+	if a.reader != nil || !a.broker.catalog.await(sinkName{logKind, a.options.Log}, &a.waiter) {
+		return a.reader, nil
+	}
+	l, err := a.broker.log(a.options.Log)
+	if err == nil {
+		a.reader, _, err = l.Read(a.options, a.waiter.Wake)
+	}
+	return a.reader, err
+}
+
+func (a *awaitedLog) Close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed = true; a.reader != nil {
+		a.reader.Close()
+	}
+	a.broker.catalog.stopAwaiting(sinkName{logKind, a.options.Log}, &a.waiter)
+}

@@ -1,0 +1,72 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/limit"
+)
+
+const (
+	maxJournalFileBytes = 32 << 20
+	minJournalFileBytes = 64 << 10
+)
+
+// Options configure a broker. Zero values are defaults.
+type Options struct {
+	Disk            disk.Disk
+	Logger          *slog.Logger
+	MaxMessageBytes int
+	// MemoryBytes is the budget for messages and buffers.
+	MemoryBytes int64
+	// NoImplicit refuses to make a sink on its first use.
+	NoImplicit bool
+	// Replicated leaves it to Lead, Commit and StepDown to say who sequences and what is committed.
+	Replicated bool
+	// JournalFileBytes is how much one checkpoint covers. By default it follows from the sizes of the
+	// memory and the disk.
+	JournalFileBytes int
+	// Now is the clock that stamps messages and decides what has expired.
+	Now func() time.Time
+	// OnIdle is called when work has ended and the broker has let go of its memory.
+	OnIdle func()
+}
+
+func (o *Options) complete() error {
+	if o.Disk == nil {
+		return errors.New("the broker needs a disk")
+	}
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	o.MaxMessageBytes = cmp.Or(o.MaxMessageBytes, limit.DefaultMessageBytes)
+	if o.MaxMessageBytes < 1 || o.MaxMessageBytes > limit.MaxMessageBytes {
+		return fmt.Errorf("the message size limit must be from 1 byte to %d MiB", limit.MaxMessageBytes>>20)
+	}
+	o.MemoryBytes = cmp.Or(o.MemoryBytes, limit.DefaultMemory)
+	if o.MemoryBytes < limit.MinMemory {
+		return fmt.Errorf("the memory budget must be at least %d MiB", limit.MinMemory>>20)
+	}
+	_, diskBytes, err := o.Disk.Space()
+	size := cmp.Or(int64(o.JournalFileBytes), min(o.MemoryBytes/8, diskBytes/64, maxJournalFileBytes))
+	o.JournalFileBytes = int(disk.RoundUp(max(size, minJournalFileBytes)))
+	return err
+}
+
+// budgets divide the memory that the journal's images leave.
+type budgets struct{ live, frames, sinks *buffer.Budget }
+
+func (o *Options) budgets() budgets {
+	rest := o.MemoryBytes - min((maxClosedForPublish+1)*int64(o.JournalFileBytes), o.MemoryBytes/2)
+	return budgets{
+		live:   buffer.NewBudget(rest / 8 * 3),
+		frames: buffer.NewBudget(max(rest/4, 2*int64(o.MaxMessageBytes+limit.FrameSlackBytes))),
+		sinks:  buffer.NewBudget(rest / 8 * 3),
+	}
+}

@@ -1,0 +1,74 @@
+package broker
+
+import (
+	"github.com/sluicemq/sluice/internal/dedupe"
+	"github.com/sluicemq/sluice/internal/log"
+)
+
+// overlay is what the sequencer expects to be true once all that it has decided is applied. It is
+// disposable: resetOverlay rebuilds it from what is applied. Broker.mu covers it.
+type overlay struct {
+	leading      bool
+	term         uint64
+	time         int64 // of the last run; never goes back, so that a log can be searched by time
+	lastID       uint64
+	targets      map[sinkName]*target
+	producers    map[string]*producer
+	outcomeBytes int
+	ids          dedupe.IDs
+}
+
+// target is a sink as the router and the sequencer see it.
+type target struct {
+	// These change only while both Broker.mu and the router's lock are held.
+	*definition
+	basics
+
+	next uint64 // a log's next offset
+}
+
+func newTarget(d *definition) *target { return &target{definition: d, basics: d.basics()} }
+
+func (b *Broker) addTarget(t *target) {
+	b.overlay.targets[t.sinkName] = t
+	b.router.addTarget(t)
+}
+
+func (b *Broker) removeTarget(t *target) {
+	delete(b.overlay.targets, t.sinkName)
+	b.router.removeTarget(t)
+}
+
+// now returns the time for the next decision.
+func (b *Broker) now() int64 {
+	b.overlay.time = max(b.overlay.time, b.options.Now().UnixNano())
+	return b.overlay.time
+}
+
+// resetOverlay starts sequencing. The committer calls it, with mu held, when every entry is applied.
+func (b *Broker) resetOverlay() {
+	o, a := &b.overlay, &b.applied
+	for _, t := range o.targets {
+		b.router.removeTarget(t)
+	}
+	*o = overlay{
+		leading: true, term: max(o.term, a.term), time: max(o.time, a.time), lastID: a.lastID,
+		targets: map[sinkName]*target{}, producers: map[string]*producer{},
+	}
+	for _, s := range a.sinks {
+		t := newTarget(s.definition)
+		if l, ok := s.Sink.(*log.Log); ok {
+			t.next = l.Next()
+		}
+		b.addTarget(t)
+	}
+	now := b.now()
+	for name, p := range a.producers {
+		o.producers[name] = &producer{Producer: p.Clone(), leftAt: now}
+		o.outcomeBytes += p.Bytes()
+	}
+	for receipt := range a.receipts.All() {
+		o.ids.Add(receipt)
+	}
+	o.ids.Expire(now)
+}

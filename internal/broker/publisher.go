@@ -1,0 +1,157 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/dedupe"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Publisher is one connection's way to publish. One goroutine at a time may use it.
+type Publisher struct {
+	broker   *Broker
+	producer string
+}
+
+// Publish routes a batch, whose records it borrows until it returns. It may wait for room in the
+// journal or in a blocking subscription.
+//
+// done is called once, when the outcomes are final, perhaps before Publish returns. It must not
+// block, and may keep but not change outcomes. With an error the batch has no verdict.
+func (p *Publisher) Publish(batch wire.Batch, done func(outcomes []byte, err error)) {
+	if err := p.send(batch, done); err != nil {
+		if batch.Sequence != 0 {
+			p.Close() // so that no later batch can overtake this one's resend
+		}
+		done(nil, err)
+	}
+}
+
+// Cast is a direct Publish. Its error is about the batch, not about any one message.
+func (p *Publisher) Cast(batch wire.Batch) error {
+	batch.Sequence = 0
+	return p.send(batch, nil)
+}
+
+func (p *Publisher) send(batch wire.Batch, done func([]byte, error)) error {
+	b, plan := p.broker, plans.Get().(*plan)
+	defer plan.release()
+	if err := b.route(plan, batch.Records, true); err != nil {
+		return err
+	}
+	var now int64
+	if done == nil && len(plan.targets)+len(plan.missing)+len(plan.keys) == 0 {
+		now = b.options.Now().UnixNano() // live only: the sequencer has nothing to decide
+	} else {
+		answer := step{done: done}
+		b.mu.Lock()
+		err := p.sequence(plan, batch, &answer)
+		now = b.overlay.time
+		answerNow := err == nil && b.submit(answer)
+		b.mu.Unlock()
+		if answerNow {
+			defer done(answer.outcomes, nil)
+		} else if err != nil && (done != nil || wire.CodeOf(err) != wire.Busy) {
+			return err
+		} else if err != nil {
+			b.counters.refused.Add(uint64(plan.count))
+		}
+	}
+	b.counters.published.Add(uint64(plan.count))
+	b.deliverLive(plan, now, done == nil)
+	return nil
+}
+
+// sequence decides every message of the batch, and leaves the entries for submit. It returns an
+// error only before it has decided anything. The caller holds mu.
+func (p *Publisher) sequence(plan *plan, batch wire.Batch, answer *step) error {
+	b := p.broker
+	if err := b.waitForRoom(maxClosedForPublish); err != nil {
+		return err
+	}
+	producer, err := p.admitProducer(batch, plan.count)
+	if err != nil {
+		return err
+	}
+	plan.outcomes = plan.outcomes[:0]
+	repeats := 0
+	if producer != nil && producer.Next() > batch.Sequence {
+		repeats = int(min(producer.Next()-batch.Sequence, uint64(plan.count)))
+		plan.outcomes = producer.Repeat(plan.outcomes, batch.Sequence, repeats)
+		batch.Records = batch.Records[wire.SkipRecords(batch.Records, repeats):]
+		b.counters.repeated.Add(uint64(repeats))
+	}
+	if repeats > 0 || plan.sinkVersion != b.router.sinkVersion {
+		_ = b.route(plan, batch.Records, true) // the records were found well-formed
+	}
+	if len(plan.missing) > 0 {
+		b.makeMissing(plan, batch.Records)
+	}
+	b.decide(plan, batch.Flags, answer.done == nil)
+	if answer.done == nil {
+		return nil
+	}
+	fresh := len(plan.outcomes)
+	plan.appendOutcomes()
+	answer.outcomes = slices.Clone(plan.outcomes)
+	if producer != nil && plan.count > 0 {
+		p.remember(producer, dedupe.Answer{
+			Sequence: batch.Sequence + uint64(repeats), Count: plan.count, Floor: batch.Floor, Outcomes: answer.outcomes[fresh:],
+		})
+	} else if batch.Flags&wire.Last != 0 && len(answer.outcomes) == 0 {
+		p.retire()
+	}
+	return nil
+}
+
+// makeMissing makes the sinks that the batch needs, and routes it again. A message whose sink cannot
+// be made is rejected with the reason.
+func (b *Broker) makeMissing(p *plan, records []byte) {
+	refusal := b.space.refuse(0)
+	for _, name := range p.missing {
+		if b.overlay.targets[name] == nil && refusal == nil {
+			if err := b.sequenceCreate(&definition{Log: &wire.LogConfig{Name: name.name}}); err != nil {
+				refusal = wire.AsError(err)
+			}
+		}
+	}
+	_ = b.route(p, records, false)
+	for i := range p.spans {
+		if s := &p.spans[i]; refusal != nil && s.err != nil && s.err.Code == wire.NoLog {
+			s.err = refusal
+		}
+	}
+}
+
+// appendOutcomes encodes the verdicts, and joins neighbours that one outcome can cover.
+func (p *plan) appendOutcomes() {
+	var o wire.Outcome
+	for i := range p.spans {
+		s := &p.spans[i]
+		following := o.Slice(o.Count, 0).Offset
+		if o.Count > 0 && o.Err == s.err && (s.err != nil || o.Stored == s.stored && following == s.offset) {
+			o.Count += s.count
+			continue
+		}
+		if o.Count > 0 {
+			p.outcomes = o.Append(p.outcomes)
+		}
+		o = wire.Outcome{Count: s.count, Stored: s.stored, Offset: s.offset, Err: s.err}
+	}
+	if o.Count > 0 {
+		p.outcomes = o.Append(p.outcomes)
+	}
+}
+
+// publishOne publishes a record and waits for its outcome.
+func (b *Broker) publishOne(record []byte, flags wire.BatchFlags) error {
+	result := make(chan error, 1)
+	(&Publisher{broker: b}).Publish(wire.Batch{Flags: flags, Records: record}, func(outcomes []byte, err error) {
+		var o wire.Outcome
+		if o.Parse(outcomes); o.Err != nil {
+			err = o.Err
+		}
+		result <- err
+	})
+	return <-result
+}

@@ -1,0 +1,148 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+
+	"github.com/sluicemq/sluice/internal/dedupe"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/state"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// recover loads the last checkpoint and replays the journal. It reads no segment, so its time does
+// not depend on how much is stored. It removes nothing until all that it needs has been found whole.
+func (b *Broker) recover() error {
+	d := b.options.Disk
+	listed, err := d.List()
+	if err != nil {
+		return err
+	}
+	names := make(map[string]bool, len(listed))
+	for _, name := range listed {
+		names[name] = true
+	}
+	if b.state, err = openState(d, names); err != nil {
+		return err
+	}
+	at := decodeProgress(b.state.Get(progressKey))
+	recovered, err := b.openFiles(at, names)
+	if err != nil {
+		if b.state.Unreadable > 0 && wire.CodeOf(err) == wire.Damaged {
+			err = fmt.Errorf("%w; so an older state was used, and: %w", disk.Damage(state.FileName, b.state.Unreadable, "a record fails its checksum"), err)
+		}
+		return errors.Join(err, b.state.Close())
+	}
+	b.queueRecovered(recovered)
+	if err = b.restore(at); err == nil {
+		err = b.replay()
+	}
+	if err == nil {
+		err = b.store.FinishCheckpoint(names)
+	}
+	if err == nil {
+		err = b.journal.RemoveLeftovers(at.generation)
+	}
+	if err != nil {
+		return errors.Join(err, b.release())
+	}
+	if recovered.Torn != "" {
+		b.options.Logger.Warn("the journal's last write was torn, so it was never acknowledged; it has been cut", "copy", recovered.Torn)
+	}
+	b.measureSpace()
+	return nil
+}
+
+// openState makes a first state only in a folder without data.
+func openState(d disk.Disk, names map[string]bool) (*state.State, error) {
+	s, err := state.Open(d)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return s, err
+	}
+	for name := range names {
+		if _, isJournal := journal.Generation(name); isJournal || segment.IsFile(name) {
+			return nil, disk.Damage(state.FileName, 0, "the file is missing, though %s is there", name)
+		}
+	}
+	s = state.New(d)
+	// Closing makes the next commit a rewrite, so that no damage can lead back to this empty state.
+	return s, errors.Join(s.Commit(state.Changes{progressKey: progress{}.encode()}), s.Close())
+}
+
+func (b *Broker) openFiles(at progress, names map[string]bool) (recovered journal.Recovered, err error) {
+	o := &b.options
+	if b.store, err = segment.Open(o.Disk, b.state, o.JournalFileBytes); err != nil {
+		return recovered, err
+	}
+	if err := b.store.CheckFiles(names); err != nil {
+		return recovered, err
+	}
+	b.journal, recovered, err = journal.Open(journal.Options{Disk: o.Disk, FileBytes: o.JournalFileBytes, Generation: at.generation, Index: at.index})
+	if err == nil && at.generation == 0 {
+		if err = b.state.Commit(state.Changes{progressKey: progress{generation: 1}.encode()}); err != nil {
+			err = errors.Join(err, b.journal.Close())
+		}
+	}
+	return recovered, err
+}
+
+func (b *Broker) restore(at progress) error {
+	a := &b.applied
+	a.term, a.lastID, a.time = at.term, at.lastID, at.time
+	saved := sink.SortSaved(b.state.Prefixed(sink.KeyPrefix))
+	for _, encoded := range b.state.Prefixed(definitionPrefix) {
+		d, err := decodeDefinition(encoded)
+		if err != nil {
+			return err
+		}
+		b.applyDefinition(d, saved[d.ID])
+	}
+	for name, encoded := range b.state.Prefixed(producerPrefix) {
+		a.producers[name] = dedupe.DecodeProducer(encoded)
+	}
+	for key, encoded := range b.state.Prefixed(dedupe.LedgerPrefix) {
+		a.receipts.Restore(key, encoded)
+	}
+	return nil
+}
+
+// queueRecovered puts the recovered entries in the pipeline, as if they had just been synced.
+func (b *Broker) queueRecovered(r journal.Recovered) {
+	p := &b.pipeline
+	var index uint64
+	take := func(file *journal.File) (l load) {
+		for ; len(r.Entries) > 0 && (file == nil || r.Entries[0].File == file); r.Entries = r.Entries[1:] {
+			index = r.Entries[0].Index
+			p.steps = append(p.steps, step{index: index, entry: r.Entries[0]})
+			l.cost += int64(len(r.Entries[0].Data))
+		}
+		b.space.charge(l.cost)
+		return l
+	}
+	for _, file := range r.Closed {
+		p.closed = append(p.closed, closedFile{file, take(file)})
+		p.steps = append(p.steps, step{index: index, closes: file})
+	}
+	p.active = take(nil)
+	p.needsSeal, p.rested = !b.journal.Blank(), b.journal.Blank() && len(r.Closed) == 0
+}
+
+// replay applies what is known to be committed. A node on its own commits all that it has.
+func (b *Broker) replay() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p := &b.pipeline
+	b.overlay.term, p.commit = b.journal.HardState().Term, b.journal.HardState().Commit
+	if !b.options.Replicated {
+		p.commit = math.MaxUint64
+	}
+	if b.applySteps(p.takeReady(nil)); b.failure == nil && !b.options.Replicated {
+		b.resetOverlay()
+	}
+	return b.failure
+}

@@ -1,0 +1,207 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/dedupe"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/live"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// spanBytes keeps a run, with the headers around it, within limit.RunBytes.
+const spanBytes = limit.RunBytes - wire.RunHeaderSize - wire.DeliveryHeaderSize
+
+// plan is a batch cut into spans. It borrows the batch's records, and is reused.
+type plan struct {
+	spans    []span
+	count    int // of messages
+	targets  []*target
+	liveSets []*topic.Set[*live.Subscription]
+	keys     []dedupe.Key
+	missing  []sinkName // to be made before the batch is routed again
+
+	sinkVersion, liveVersion uint64
+
+	// Scratch space.
+	matched, previous matches
+	links             []link
+	subscriptions     []*live.Subscription
+	outcomes          []byte
+}
+
+// span is consecutive messages with the same receivers and the same verdict. All that follows
+// routing is done once for each span.
+type span struct {
+	records  []byte
+	count    int
+	targets  []*target // the one that gives the offset is first
+	liveSets []*topic.Set[*live.Subscription]
+	key      *dedupe.Key // of the idempotency id; such a message is a span of its own
+
+	// The verdict.
+	err      *wire.Error
+	invalid  bool // err came from routing, so even a direct publish goes nowhere
+	repeated bool // its idempotency id was known
+	stored   int
+	offset   int64
+}
+
+type matches struct {
+	sinks []*topic.Set[link]
+	live  []*topic.Set[*live.Subscription]
+}
+
+// handling is what, besides their receivers, the messages of a span have in common.
+type handling struct {
+	push  bool
+	alone bool
+}
+
+var plans = sync.Pool{New: func() any { return new(plan) }}
+
+// route fills p from records. Its error says that the batch is malformed; a bad message only gets a
+// span that is rejected. With canMake, a sink that should be made on first use is listed as missing.
+func (b *Broker) route(p *plan, records []byte, canMake bool) error {
+	r := &b.router
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	p.spans, p.targets, p.liveSets, p.keys, p.missing = p.spans[:0], p.targets[:0], p.liveSets[:0], p.keys[:0], p.missing[:0]
+	p.sinkVersion, p.liveVersion, p.count = r.sinkVersion, r.liveVersion, 0
+	var (
+		record    wire.Record
+		lastTopic []byte
+		last      handling
+		open      *span // the last span, if more messages may join it
+	)
+	for len(records) > 0 {
+		size := record.Parse(records)
+		if size == 0 {
+			return wire.Errorf(wire.Invalid, "message %d of the batch is cut short", p.count+1)
+		}
+		if p.count++; p.count > limit.BatchMessages {
+			return wire.Errorf(wire.TooLarge, "the batch has more than %d messages", limit.BatchMessages)
+		}
+		how, id, err := handling{push: record.Push}, []byte(nil), error(nil)
+		if len(record.Attributes) > 0 || len(record.Payload) > b.options.MaxMessageBytes {
+			id, err = b.checkMessage(&record, &how)
+		}
+		sameReceivers := lastTopic != nil && bytes.Equal(record.Topic, lastTopic)
+		if !sameReceivers && err == nil {
+			if err = topic.Check(record.Topic); err == nil {
+				// A push depends on its very topic, and not only on what that matches.
+				sameReceivers, lastTopic = p.match(r, record.Topic) && !record.Push, record.Topic
+			}
+		}
+		if err == nil && open != nil && sameReceivers && how == last && len(open.records)+size <= spanBytes {
+			open.records, open.count = open.records[:len(open.records)+size], open.count+1
+		} else {
+			p.spans = append(p.spans, span{records: records[:size], count: 1})
+			open, last = &p.spans[len(p.spans)-1], how
+			if err == nil {
+				err = p.address(open, &record, id, canMake && !b.options.NoImplicit)
+			}
+			if err != nil {
+				open.err, open.invalid, open.targets, open.liveSets = wire.AsError(err), true, nil, nil
+			}
+			if err != nil || how.alone {
+				open = nil
+			}
+		}
+		records = records[size:]
+	}
+	return nil
+}
+
+func (b *Broker) checkMessage(record *wire.Record, how *handling) (id []byte, err error) {
+	if len(record.Payload) > b.options.MaxMessageBytes {
+		return nil, wire.Errorf(wire.TooLarge, "the message is %d bytes; the limit is %d", len(record.Payload), b.options.MaxMessageBytes)
+	}
+	attributes, err := wire.ParseAttributes(record.Attributes)
+	if err == nil && len(attributes.Reply) > 0 {
+		err = topic.Check(attributes.Reply)
+	}
+	how.alone = len(attributes.ID) > 0
+	return attributes.ID, err
+}
+
+// match looks a topic up, and reports whether it has the same receivers as the one before.
+func (p *plan) match(r *router, name []byte) (same bool) {
+	p.matched, p.previous = p.previous, p.matched
+	p.matched.sinks = r.sinks.Match(p.matched.sinks[:0], name)
+	if p.matched.live = p.matched.live[:0]; r.livePatterns > 0 {
+		p.matched.live = r.live.Match(p.matched.live, name)
+	}
+	// A rejection for want of receivers names its topic, so such messages share no span.
+	return len(p.matched.sinks)+len(p.matched.live) > 0 &&
+		slices.Equal(p.matched.sinks, p.previous.sinks) && slices.Equal(p.matched.live, p.previous.live)
+}
+
+// address gives a new span the receivers that were last matched.
+func (p *plan) address(s *span, record *wire.Record, id []byte, canMake bool) error {
+	start := len(p.targets)
+	owned := p.resolve()
+	if len(p.targets) > limit.BatchCopies {
+		p.targets = p.targets[:start]
+		return wire.Errorf(wire.Limit, "the batch makes more than %d copies; send the message again", limit.BatchCopies)
+	}
+	s.targets = p.targets[start:]
+	start = len(p.liveSets)
+	p.liveSets = append(p.liveSets, p.matched.live...)
+	s.liveSets = p.liveSets[start:]
+	if len(id) > 0 {
+		p.keys = append(p.keys, dedupe.KeyOf(record.Topic, id))
+		s.key = &p.keys[len(p.keys)-1]
+	}
+	if topic.Reserved(record.Topic) {
+		if record.Push || !bytes.HasPrefix(record.Topic, []byte(topic.ReplyPrefix)) {
+			return wire.Errorf(wire.BadTopic, "topic %q starts with #, which is reserved", record.Topic)
+		}
+	} else if record.Push && !owned {
+		return p.need(sinkName{logKind, string(record.Topic)}, canMake)
+	}
+	return nil
+}
+
+func (p *plan) need(name sinkName, canMake bool) error {
+	if !canMake {
+		return name.missing()
+	}
+	p.missing = append(p.missing, name)
+	return nil
+}
+
+// resolve appends each matched sink to p.targets once, and reports whether one owns the topic.
+func (p *plan) resolve() (owned bool) {
+	if sets := p.matched.sinks; len(sets) == 1 && len(sets[0].Values) == 1 && sets[0].Values[0].role != excluded {
+		p.targets = append(p.targets, sets[0].Values[0].target)
+		return sets[0].Values[0].role == ownTopic
+	}
+	p.links = p.links[:0]
+	for _, set := range p.matched.sinks {
+		p.links = append(p.links, set.Values...)
+	}
+	slices.SortFunc(p.links, func(a, b link) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.ID, b.ID), cmp.Compare(a.role, b.role))
+	})
+	start := len(p.targets)
+	for i, l := range p.links {
+		if l.role == excluded || i > 0 && p.links[i-1].target == l.target {
+			continue
+		}
+		if p.targets = append(p.targets, l.target); l.role == ownTopic {
+			p.targets[start], p.targets[len(p.targets)-1], owned = l.target, p.targets[start], true
+		}
+	}
+	return owned
+}
+
+// release drops what p borrowed, and returns it to the pool.
+func (p *plan) release() {
+	clear(p.spans)
+	plans.Put(p)
+}

@@ -1,0 +1,131 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/live"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+type liveFlow struct {
+	*live.Subscription
+	router *router
+}
+
+func (f liveFlow) Close() {
+	f.End(nil)
+	f.router.unsubscribe(f.Subscription)
+}
+
+// Subscribe opens a live subscription.
+func (b *Broker) Subscribe(o wire.LiveOptions, wake func()) (Flow, error) {
+	if len(o.Patterns) == 0 || len(o.Patterns) > limit.Patterns {
+		return nil, wire.Errorf(wire.Invalid, "a subscription needs from 1 to %d patterns, not %d", limit.Patterns, len(o.Patterns))
+	}
+	for _, pattern := range o.Patterns {
+		if err := topic.CheckPattern(pattern); err != nil {
+			return nil, err
+		}
+		if token, inbox := strings.CutPrefix(pattern, topic.ReplyPrefix); topic.Reserved(pattern) && (!inbox || strings.Contains(token, "/")) {
+			return nil, wire.Errorf(wire.BadTopic, "pattern %q starts with #, which is reserved, and is no inbox %sTOKEN", pattern, topic.ReplyPrefix)
+		}
+	}
+	s, err := live.New(o, b.budgets.live, wake)
+	if err == nil {
+		err = b.router.subscribe(s, slices.Clone(o.Patterns))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return liveFlow{s, &b.router}, nil
+}
+
+// deliverLive follows the verdict and does not wait for the sync. It runs on the publisher's
+// goroutine without any lock, so a blocking subscription stalls only that publisher.
+func (b *Broker) deliverLive(p *plan, now int64, direct bool) {
+	for i := range p.spans {
+		s := &p.spans[i]
+		aborted := s.err != nil && s.err.Code == wire.Aborted
+		if len(s.liveSets) == 0 || s.repeated || aborted || s.err != nil && !direct {
+			continue
+		}
+		for rest := (wire.Run{Time: now, Count: s.count, Records: s.records}); rest.Count > 0; {
+			run := b.listeners(p, s, rest)
+			if dropped := live.Deliver(p.subscriptions, run, b.draining); dropped > 0 {
+				b.counters.dropped.Add(uint64(dropped))
+			}
+			rest.Records, rest.Count = rest.Records[len(run.Records):], rest.Count-run.Count
+		}
+	}
+	clear(p.subscriptions)
+}
+
+// listeners puts into p.subscriptions the receivers of the first messages of run, and returns those
+// messages: all of them, unless subscriptions have changed since the span was routed.
+func (b *Broker) listeners(p *plan, s *span, run wire.Run) wire.Run {
+	r, sets := &b.router, s.liveSets
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if r.liveVersion != p.liveVersion {
+		var record wire.Record
+		count, size := 1, record.Parse(run.Records)
+		p.matched.live = r.live.Match(p.matched.live[:0], record.Topic)
+		for sets = p.matched.live; count < run.Count; count++ {
+			next := record.Parse(run.Records[size:])
+			if p.previous.live = r.live.Match(p.previous.live[:0], record.Topic); !slices.Equal(sets, p.previous.live) {
+				break
+			}
+			size += next
+		}
+		run.Count, run.Records = count, run.Records[:size]
+	}
+	p.subscriptions = p.subscriptions[:0]
+	for _, set := range sets {
+		p.subscriptions = append(p.subscriptions, set.Values...)
+	}
+	if len(sets) > 1 {
+		slices.SortFunc(p.subscriptions, func(a, b *live.Subscription) int { return cmp.Compare(a.Order, b.Order) })
+		p.subscriptions = slices.Compact(p.subscriptions)
+	}
+	return run
+}
+
+// Request publishes a message with a reply topic of its own, and hands over a frame whose first
+// message is the reply. It fails at once if nobody listens.
+func (b *Broker) Request(ctx context.Context, name string, attributes, payload []byte) (*buffer.Buffer, error) {
+	if err := topic.Check(name); err != nil {
+		return nil, err
+	}
+	inbox, woken := topic.ReplyPrefix+rand.Text(), make(chan struct{}, 1)
+	flow, err := b.Subscribe(wire.LiveOptions{Patterns: []string{inbox}}, func() {
+		select {
+		case woken <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer flow.Close()
+	attributes = (&wire.Attributes{Reply: []byte(inbox)}).Append(slices.Clip(attributes))
+	if err := b.publishOne(wire.AppendRecord(nil, name, attributes, payload, false), wire.Request); err != nil {
+		return nil, err
+	}
+	for {
+		if frame, err := flow.Next(0); frame != nil || err != nil {
+			return frame, err
+		}
+		select {
+		case <-woken:
+		case <-ctx.Done():
+			return nil, wire.Errorf(wire.Timeout, "no reply to the request on %q came in time", name)
+		}
+	}
+}

@@ -1,0 +1,213 @@
+// Package live holds the messages that wait for a live subscription, and its overflow policy.
+package live
+
+import (
+	"cmp"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Subscription is filled by publishers' goroutines and emptied by its receiver's. It stops with End.
+type Subscription struct {
+	// Order is for the router, to sort subscriptions by.
+	Order uint64
+
+	overflow wire.Overflow
+	maxBytes int
+	block    time.Duration
+	budget   *buffer.Budget
+	wake     func()
+
+	mu      sync.Mutex // covers the rest
+	parcels []*parcel
+	bytes   int           // their capacity
+	lost    uint64        // dropped before the first parcel
+	asleep  bool          // Next found nothing
+	room    chan struct{} // closed to wake the publishers that wait, if there are any
+	ended   error
+}
+
+// New checks the options, apart from their patterns. All subscriptions of a broker share one budget.
+func New(o wire.LiveOptions, budget *buffer.Budget, wake func()) (*Subscription, error) {
+	s := &Subscription{
+		overflow: cmp.Or(o.Overflow, wire.OverflowDrop), maxBytes: cmp.Or(o.BufferBytes, limit.DefaultLiveBytes),
+		block: cmp.Or(wire.Duration(o.BlockMs), limit.DefaultBlock), budget: budget, wake: wake, asleep: true,
+	}
+	switch s.overflow {
+	case wire.OverflowBlock:
+		s.maxBytes = cmp.Or(o.BufferBytes, limit.DefaultBlockingLiveBytes)
+	case wire.OverflowDrop, wire.OverflowDisconnect:
+	default:
+		return nil, wire.Errorf(wire.Invalid, "unknown overflow policy %q: use drop, disconnect or block", o.Overflow)
+	}
+	if s.maxBytes < 0 || s.maxBytes > limit.MaxLiveBytes {
+		return nil, wire.Errorf(wire.Invalid, "a subscription's buffer must be from 1 to %d bytes", limit.MaxLiveBytes)
+	}
+	if s.block < 0 || s.block > limit.MaxBlock {
+		return nil, wire.Errorf(wire.Invalid, "a subscription can block a publisher for at most %v", limit.MaxBlock)
+	}
+	return s, nil
+}
+
+// fits says whether size more bytes may wait. A backlog may not exceed what is left of the budget,
+// so stalled subscriptions, however many, always leave some to those that keep up.
+func (s *Subscription) fits(size int) bool {
+	left := s.budget.Limit() - s.budget.Used()
+	if len(s.parcels) == 0 {
+		return left > -s.budget.Limit() || s.overflow == wire.OverflowBlock
+	}
+	return s.bytes+size <= s.maxBytes && int64(s.bytes) <= left
+}
+
+func (s *Subscription) offer(run wire.Run, shared *parcel, stop <-chan struct{}) (dropped int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var timeout <-chan time.Time
+	for s.ended == nil && !s.add(run, shared) {
+		switch {
+		case s.overflow == wire.OverflowDisconnect:
+			s.end(wire.Errorf(wire.Slow, "the subscription fell %d bytes behind, and its policy is to disconnect", s.bytes))
+		case s.overflow == wire.OverflowBlock:
+			if timeout == nil {
+				timeout = time.After(s.block)
+			}
+			s.waitForRoom(timeout, stop)
+		case len(s.parcels) == 0:
+			s.lost += uint64(run.Count)
+			return dropped + run.Count
+		default:
+			oldest := s.pop()
+			s.lost, dropped = s.lost+uint64(oldest.count), dropped+oldest.count
+			oldest.drop(s.budget)
+		}
+	}
+	if s.asleep {
+		s.asleep = false
+		s.wake()
+	}
+	return dropped
+}
+
+func (s *Subscription) add(run wire.Run, shared *parcel) bool {
+	var last *parcel
+	if len(s.parcels) > 0 {
+		last = s.parcels[len(s.parcels)-1]
+	}
+	if last == nil || last.shared || shared != nil || len(last.B)+run.Size() > cap(last.B) {
+		// A buffer grows with the backlog, so that a lone message costs little and a burst few frames.
+		size := max(run.Size()+wire.DeliveryHeaderSize, min(2*s.bytes, frameBytes, s.maxBytes/4))
+		if shared != nil {
+			size = len(shared.B)
+		}
+		if !s.fits(buffer.Capacity(size)) {
+			return false
+		}
+		if last = shared; shared != nil {
+			shared.holders.Add(1)
+		} else {
+			last = newParcel(s.budget, sink.NewFrame(size), false)
+		}
+		s.parcels, s.bytes = append(s.parcels, last), s.bytes+cap(last.B)
+	}
+	if shared == nil {
+		last.B, last.count = run.Append(last.B), last.count+run.Count
+	}
+	return true
+}
+
+func (s *Subscription) waitForRoom(timeout <-chan time.Time, stop <-chan struct{}) {
+	if s.room == nil {
+		s.room = make(chan struct{})
+	}
+	room := s.room
+	s.mu.Unlock()
+	var err error
+	select {
+	case <-room:
+	case <-timeout:
+		err = wire.Errorf(wire.Slow, "the subscription blocked a publisher for %v", s.block)
+	case <-stop:
+		err = wire.Errorf(wire.Closing, "the broker is shutting down")
+	}
+	s.mu.Lock()
+	if err != nil {
+		s.end(err)
+	}
+}
+
+func (s *Subscription) pop() *parcel {
+	p := s.parcels[0]
+	if s.parcels[0] = nil; len(s.parcels) == 1 {
+		s.parcels = s.parcels[:0]
+	} else {
+		s.parcels = s.parcels[1:]
+	}
+	s.bytes -= cap(p.B)
+	return p
+}
+
+func (s *Subscription) wakePublishers() {
+	if s.room != nil {
+		close(s.room)
+		s.room = nil
+	}
+}
+
+// Next is sink.Flow's.
+func (s *Subscription) Next(maxBytes int) (*buffer.Buffer, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.asleep = len(s.parcels) == 0; s.asleep {
+		return nil, s.ended
+	}
+	var frame *buffer.Buffer
+	if s.parcels[0].shared {
+		frame = s.gatherShared(maxBytes)
+	} else {
+		frame = s.pop().Buffer
+		s.budget.Give(cap(frame.B))
+	}
+	(&wire.Delivery{Lost: s.lost}).PutHeader(frame.B)
+	s.lost = 0
+	s.wakePublishers()
+	return frame, nil
+}
+
+func (s *Subscription) gatherShared(maxBytes int) *buffer.Buffer {
+	n, size := 1, wire.DeliveryHeaderSize+len(s.parcels[0].B)
+	for ; n < len(s.parcels) && s.parcels[n].shared && size+len(s.parcels[n].B) <= maxBytes; n++ {
+		size += len(s.parcels[n].B)
+	}
+	frame := sink.NewFrame(size)
+	for range n {
+		p := s.pop()
+		frame.B = append(frame.B, p.B...)
+		p.drop(s.budget)
+	}
+	return frame
+}
+
+// End drops what waits. Next returns cause from then on, or io.EOF if it is nil.
+func (s *Subscription) End(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.end(cmp.Or(cause, io.EOF))
+}
+
+func (s *Subscription) end(cause error) {
+	if s.ended != nil {
+		return
+	}
+	for len(s.parcels) > 0 {
+		s.pop().drop(s.budget)
+	}
+	s.ended = cause
+	s.wakePublishers()
+	s.wake()
+}
