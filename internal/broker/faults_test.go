@@ -1,0 +1,161 @@
+package broker_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/disk/simdisk"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+func TestNothingIsAcknowledgedAfterAFailedSync(t *testing.T) {
+	d := simdisk.New(1, 1<<30)
+	r := start(t, broker.Options{Disk: d})
+	r.store(push("t", "safe"))
+	d.FailNextSync()
+	r.want(r.publish(push("t", "unknown")), "batch FAILED")
+	r.want(r.publish(push("t", "after")), "batch FAILED")
+	r.wantCode(r.CreateLog(wire.LogConfig{Name: "u"}), wire.Failed)
+	r.want(r.read(wire.ReadOptions{Log: "t"}), "[safe]")
+	r.wantCode(r.Close(), wire.Failed)
+	r.options.Disk = d.Reboot()
+	r.open()
+	r.want(r.publish(push("t", "again")), "[1@1]")
+}
+
+func TestAFullDiskRefusesOnlyPublishes(t *testing.T) {
+	for _, filler := range []string{"the broker", "something else"} {
+		t.Run(filler, func(t *testing.T) {
+			t.Parallel()
+			r := start(t, broker.Options{Disk: disk.NewMemory(8 << 20)})
+			r.fill("t", 0, 3000, 1000, 100)
+			stored := 3000
+			if free, _, _ := r.options.Disk.Space(); filler == "something else" {
+				hog, err := r.options.Disk.Open("hog", disk.Write|disk.Create)
+				r.must(err)
+				for ; hog.Resize(free) != nil; free -= disk.BlockSize {
+					continue
+				}
+			}
+			for ; ; stored++ {
+				if a := r.publish(push("t", numbered(stored, 1000))); a.String() != fmt.Sprintf("[1@%d]", stored) {
+					r.want(a, "[DISKFULL]")
+					break
+				}
+			}
+			r.wantNumbered(r.read(wire.ReadOptions{Log: "t"}), 0, stored, 1000)
+			r.must(r.PurgeLog("t", int64(stored)))
+			r.eventually("publishing resumes", func() bool { return r.publish(push("t", numbered(0, 500_000))).outcomes[0].Err == nil })
+		})
+	}
+}
+
+// crashedFolder has files of every kind, and a sealed journal that no checkpoint covers.
+func crashedFolder(t *testing.T) (*simdisk.Disk, map[string]int) {
+	d := simdisk.New(1, 1<<30)
+	r := start(t, broker.Options{Disk: d})
+	r.fill("adopted", 0, 3000, 100, 500)
+	r.restart()
+	r.fill("own", 0, 200, 100, 5)
+	r.fill("shared", 0, 10, 100, 10)
+	r.restart()
+	r.fill("shared", 10, 10, 100, 10)
+	r.restart()
+	syncs := r.Stats().Syncs
+	r.fill("journal", 0, 3, 100, 1)
+	r.eventually("the journal is sealed", func() bool { return r.Stats().Syncs > syncs+3 })
+	return d.Reboot(), map[string]int{"adopted": 3000, "own": 200, "shared": 20, "journal": 3}
+}
+
+func TestDamageIsNamedAndNeverServed(t *testing.T) {
+	source, logs := crashedFolder(t)
+	names, _ := source.List()
+	kinds := map[string]bool{}
+	for _, name := range names {
+		f, _ := source.Open(name, disk.Read)
+		data, _ := disk.ReadFile(f)
+		end := len(strings.TrimRight(string(data), "\x00"))
+		harms := map[string][]byte{"removed": nil, "zeroed": make([]byte, len(data)), "shortened": data[:end/2]}
+		for i := range 40 {
+			flipped, at := []byte(string(data)), end*i/40+i
+			if i%2 == 1 {
+				at &^= disk.BlockSize - 1 // headers stand there
+			}
+			flipped[at] ^= 1 << (i % 8)
+			harms[fmt.Sprint("flipped at ", at)] = flipped
+		}
+		for harm, contents := range harms {
+			d := source.Reboot()
+			if err := d.Remove(name); err != nil || contents != nil && disk.WriteFile(d, name, contents) != nil {
+				t.Fatal("cannot set the damage up")
+			}
+			if err := readEverything(t, d, logs); err != nil {
+				if wire.CodeOf(err) != wire.Damaged || !strings.Contains(err.Error(), name) && name != "state" {
+					t.Fatalf("%s %s: %v", name, harm, err)
+				}
+				kinds[name[strings.Index(name, ".")+1:]] = true
+			}
+		}
+	}
+	if got := fmt.Sprint(kinds); got != "map[adopted:true journal:true segment:true shared:true state:true]" {
+		t.Fatalf("damage was found in %s", got)
+	}
+}
+
+// readEverything returns nil only if every message is there and right. A refusal to start must leave
+// the files alone.
+func readEverything(t *testing.T, d disk.Disk, logs map[string]int) (damage error) {
+	before, _ := d.List()
+	b, err := broker.Open(broker.Options{Disk: d, JournalFileBytes: 256 << 10})
+	if err != nil {
+		if after, _ := d.List(); fmt.Sprint(after) != fmt.Sprint(before) {
+			return fmt.Errorf("the files went from %v to %v", before, after)
+		}
+		return err
+	}
+	defer b.Close()
+	for log, count := range logs {
+		messages, err := readLog(t, b, wire.ReadOptions{Log: log})
+		for i, m := range messages {
+			if m.payload != numbered(i, 100) {
+				return fmt.Errorf("offset %d of %s is wrong", i, log)
+			}
+		}
+		if wire.CodeOf(err) == wire.Damaged && strings.Contains(err.Error(), log) {
+			damage = err
+		} else if len(messages) != count {
+			return fmt.Errorf("%s has %d of %d messages, and the error is %q", log, len(messages), count, fmt.Sprint(err))
+		}
+	}
+	return damage
+}
+
+func TestDamageDoesNotStopCheckpoints(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.fill("t", 0, 10, 100, 10)
+	r.restart()
+	f, err := r.options.Disk.Open("000000000001.shared", disk.Write)
+	r.must(err)
+	_, err = f.WriteAt([]byte("x"), 200)
+	r.must(err)
+	r.fill("t", 10, 100, 100, 2) // enough to move the log to a file of its own
+	r.restart()
+	_, err = r.Pick("t", 0)
+	r.wantCode(err, wire.Damaged)
+	r.wantNumbered(r.read(wire.ReadOptions{Log: "t", Offset: new(int64(10))}), 10, 100, 100)
+}
+
+func TestTheDataFolderIsLocked(t *testing.T) {
+	path := t.TempDir()
+	first, err := disk.OpenDir(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer first.Close()
+	if _, err := disk.OpenDir(path); err == nil || !strings.Contains(err.Error(), "in use") {
+		t.Fatalf("a second broker got %v", err)
+	}
+}

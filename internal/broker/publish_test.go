@@ -1,0 +1,222 @@
+package broker_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+func TestEachReceiverGetsAMessageOnce(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateLog(wire.LogConfig{Name: "orders", Patterns: []string{"orders/>", "orders/eu/*", "!orders/test/>", "!orders"}}))
+	r.must(r.CreateLog(wire.LogConfig{Name: "eu", Patterns: []string{"*/eu/>"}}))
+	live := r.listen("orders/*/1", "orders/e*/>", "chat")
+	r.want(r.publish(
+		record("orders/eu/1", "a"), record("orders/us/2", "b"), record("orders/test/3", "c"), record("chat", "d"),
+		record("orders", "e"), push("orders/eu/4", "f"),
+	), "[2@0 1@1 NOROUTE 0@-1 1@2 3@0]")
+	r.want(live.drain(), "[a d f]")
+	r.want(r.read(wire.ReadOptions{Log: "orders"}), "[a b e f]")
+	r.want(r.read(wire.ReadOptions{Log: "eu"}), "[a f]")
+}
+
+func TestAPushedTopicIsLiteral(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.want(r.publish(push("a/*", "x"), record("a/b", "y"), push("a/>", "z")), "[1@0 NOROUTE 1@0]")
+}
+
+func TestBadMessagesAreRejectedAlone(t *testing.T) {
+	r := start(t, broker.Options{MaxMessageBytes: 100})
+	everything := r.listen(">")
+	r.want(r.publish(
+		push("t", "first"), push("t", strings.Repeat("x", 101)), push("a\nb", ""), push("\xff", ""), push("#t", ""), record("#t", ""),
+		push(strings.Repeat("t", 251), ""), wire.AppendRecord(nil, "t", []byte{99}, nil, false),
+		recordWith("t", "", wire.Attributes{Priority: 10}), recordWith("t", "", wire.Attributes{Reply: []byte("\r")}), push("t", "last"),
+	), "[1@0 TOOLARGE BADTOPIC BADTOPIC BADTOPIC BADTOPIC BADTOPIC INVALID INVALID BADTOPIC 1@1]")
+	r.want(r.publish(push("t", "whole"), push("t", "cut short")[:5]), "batch INVALID")
+	r.want(everything.drain(), "[first last]")
+	r.want(r.read(wire.ReadOptions{Log: "t"}), "[first last]")
+}
+
+func TestImplicitCreationCanBeTurnedOff(t *testing.T) {
+	r := start(t, broker.Options{NoImplicit: true})
+	r.want(r.publish(push("t", "x")), "[NOLOG]")
+	r.must(r.CreateLog(wire.LogConfig{Name: "t"}))
+	r.want(r.publish(push("t", "x")), "[1@0]")
+}
+
+func TestDirectMessagesLandInSinks(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateLog(wire.LogConfig{Name: "t"}))
+	r.must(r.publisher("").Cast(wire.Batch{Records: append(record("t", "x"), record("nowhere", "y")...)}))
+	r.restart()
+	r.want(r.read(wire.ReadOptions{Log: "t"}), "[x]")
+}
+
+func TestAtomicPublishIsAllOrNothing(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.store(push("t", "before"))
+	live, atomic := r.listen("t"), wire.Batch{Flags: wire.Atomic}
+	withID := recordWith("t", "b", wire.Attributes{ID: []byte("1")})
+	r.want(<-send(r.publisher(""), atomic, push("t", "a"), withID, record("nowhere", ""), push("t", "c")), "[ABORTED ABORTED NOROUTE ABORTED]")
+	r.want(live.drain(), "[]")
+	r.want(<-send(r.publisher(""), atomic, withID, push("u", "d")), "[1@1 1@0]")
+	r.want(r.read(wire.ReadOptions{Log: "t"}), "[before b]")
+}
+
+func TestAResendGetsItsFirstAnswer(t *testing.T) {
+	r := start(t, broker.Options{})
+	messages := [][]byte{push("t", "a"), push("t", "b"), record("late", "c"), push("t", "d"), push("t", "e")}
+	old := r.publisher("client")
+	r.want(<-send(old, wire.Batch{Sequence: 1, Floor: 1}, messages[:4]...), "[1@0 1@1 NOROUTE 1@2]")
+	r.publisher("client")
+	r.want(<-send(old, wire.Batch{Sequence: 5, Floor: 1}, messages[4]), "batch FENCED")
+
+	r.must(r.CreateLog(wire.LogConfig{Name: "late"}))
+	r.restart()
+	live := r.listen(">")
+	r.want(<-send(r.publisher("client"), wire.Batch{Sequence: 2, Floor: 2}, messages[1:]...), "[1@1 NOROUTE 1@2 1@3]")
+	r.want(live.drain(), "[e]")
+	r.want(r.read(wire.ReadOptions{Log: "t"}), "[a b d e]")
+}
+
+func TestABatchWithoutVerdictIsNotOvertaken(t *testing.T) {
+	r := start(t, broker.Options{})
+	p := r.publisher("client")
+	r.want(<-send(p, wire.Batch{Sequence: 1, Floor: 1}, []byte{9}), "batch INVALID")
+	r.want(<-send(p, wire.Batch{Sequence: 2, Floor: 1}, push("t", "x")), "batch FENCED")
+}
+
+func TestProducersAreForgotten(t *testing.T) {
+	r := start(t, broker.Options{})
+	p := r.publisher("client")
+	r.want(<-send(p, wire.Batch{Sequence: 1, Floor: 1}, push("t", "x")), "[1@0]")
+	r.want(<-send(p, wire.Batch{Flags: wire.Last, Sequence: 2, Floor: 2}), "[]")
+	r.restart()
+	r.want(r.Stats().Producers, "0")
+}
+
+func TestIdempotencyIDs(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateLog(wire.LogConfig{Name: "all", Patterns: []string{"*"}}))
+	with := func(topic, id string) []byte { return recordWith(topic, topic+id, wire.Attributes{ID: []byte(id)}) }
+	r.want(r.publish(with("a", "1"), with("a", "1"), with("b", "1"), with("a", "2")), "[1@0 1@0 1@1 1@2]")
+	r.restart()
+	r.want(r.publish(with("a", "2"), with("a", "3")), "[1@2 1@3]")
+	r.advance(limit.DeduplicationTime)
+	r.want(r.publish(with("a", "2")), "[1@4]")
+	r.restart()
+	r.want(r.publish(with("a", "2")), "[1@4]")
+}
+
+func TestRequestAndReply(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateLog(wire.LogConfig{Name: "ask"}))
+	_, err := r.Request(t.Context(), "ask", nil, nil)
+	r.wantCode(err, wire.NoRoute)
+
+	service, spy := r.listen("ask"), r.listen(">")
+	go func() {
+		request, _ := service.until(1)
+		attributes, _ := wire.ParseAttributes(request[0].attributes)
+		r.publish(record(string(attributes.Reply), "pong"))
+	}()
+	frame, err := r.Request(t.Context(), "ask", nil, []byte("ping"))
+	r.must(err)
+	reply := wire.NewCursor(frame.B)
+	reply.Next()
+	r.want(string(reply.Payload), "pong")
+	r.want(spy.drain(), "[ping]")
+
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = r.Request(ctx, "ask", nil, nil)
+	r.wantCode(err, wire.Timeout)
+}
+
+func (r *rig) flood(topic string, count int) {
+	p := r.publisher("")
+	for i := range count {
+		r.must(p.Cast(wire.Batch{Records: record(topic, numbered(i, 1000))}))
+	}
+}
+
+func TestOverflowDropsTheOldestAndSaysSo(t *testing.T) {
+	r := start(t, broker.Options{})
+	slow := r.subscribe(wire.LiveOptions{Patterns: []string{"t"}, BufferBytes: 64 << 10})
+	roomy := r.listen("t")
+	r.flood("t", 1000)
+	r.wantNumbered(roomy.drain(), 0, 1000, 1000)
+	got := slow.drain()
+	lost := int(got[0].Lost)
+	if lost < 900 {
+		t.Fatalf("only %d messages are reported lost", lost)
+	}
+	r.wantNumbered(got, lost, 1000-lost, 1000)
+	r.want(r.Stats().Dropped, fmt.Sprint(lost))
+}
+
+func TestOverflowDisconnects(t *testing.T) {
+	r := start(t, broker.Options{})
+	slow := r.subscribe(wire.LiveOptions{Patterns: []string{"t"}, BufferBytes: 64 << 10, Overflow: wire.OverflowDisconnect})
+	r.flood("t", 1000)
+	_, err := slow.until(1)
+	r.wantCode(err, wire.Slow)
+	r.want(r.Stats().LiveBytes, "0")
+}
+
+func TestOverflowBlocksUpToItsTimeout(t *testing.T) {
+	r := start(t, broker.Options{})
+	blocking := wire.LiveOptions{Patterns: []string{"t"}, BufferBytes: 16 << 10, Overflow: wire.OverflowBlock, BlockMs: patience.Milliseconds()}
+	reading := r.subscribe(blocking)
+	blocking.BlockMs = 20
+	stuck := r.subscribe(blocking)
+	go r.flood("t", 1000)
+	r.wantNumbered(reading.take(1000), 0, 1000, 1000)
+	_, err := stuck.until(1)
+	r.wantCode(err, wire.Slow)
+}
+
+func TestStalledSubscriptionsShareOneBudget(t *testing.T) {
+	r := start(t, broker.Options{MemoryBytes: limit.MinMemory})
+	for range 50 {
+		r.listen("t")
+	}
+	healthy, p := r.listen("t"), r.publisher("")
+	for i := range 2000 {
+		size := []int{1000, 50_000}[i%2]
+		r.must(p.Cast(wire.Batch{Records: record("t", numbered(i, size))}))
+		r.wantNumbered(healthy.drain(), i, 1, size)
+	}
+	if used := r.Stats().LiveBytes; used > limit.MinMemory/2 {
+		t.Fatalf("subscriptions hold %d bytes", used)
+	}
+}
+
+func TestSubscribingDuringABlockedBatch(t *testing.T) {
+	r := start(t, broker.Options{})
+	first := r.subscribe(wire.LiveOptions{Patterns: []string{"t/*"}, BufferBytes: 1, Overflow: wire.OverflowBlock, BlockMs: time.Minute.Milliseconds()})
+	var records []byte
+	for i := range 400 {
+		records = append(records, record(fmt.Sprint("t/", i%2), numbered(i, 1000))...)
+	}
+	done := make(chan error)
+	go func() { done <- r.publisher("").Cast(wire.Batch{Records: records}) }()
+	got := first.take(1)
+	late := r.listen("t/1")
+	r.wantNumbered(append(got, first.take(399)...), 0, 400, 1000)
+	r.must(<-done)
+	got = late.drain()
+	for _, m := range got {
+		r.want(m.topic, "t/1")
+	}
+	if len(got) == 0 {
+		t.Fatal("the late subscription got nothing")
+	}
+}
