@@ -90,7 +90,7 @@ func TestGoRedis(t *testing.T) {
 			do("0 <nil>", "PUSH", "a", "\x00\r\n", "ID", "once")
 			do("0 <nil>", "PUSH", "a", "\x00\r\n", "ID", "once")
 			do("\x00\r\n<nil>", "PICK", "a", 0)
-			do("<nil> NOOFFSET …", "PICK", "a", 1)
+			do("<nil>NOOFFSET …", "PICK", "a", 1)
 			expectText(t, fmt.Sprint(client.Publish(ctx, "a", "x").Result()), "1 <nil>")
 			results := must(client.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
 				pipe.Do(ctx, "PUSH", "a", "y")

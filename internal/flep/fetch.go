@@ -2,6 +2,7 @@ package flep
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"time"
@@ -96,7 +97,7 @@ func (f *fetcher) fetch(ctx context.Context, s style, count int64, maxBytes int)
 			taken++
 		}
 	}
-	if taken+lost == 0 && f.err != nil && f.err != io.EOF {
+	if taken+lost == 0 && f.err != nil && !errors.Is(f.err, io.EOF) {
 		answer.Release()
 		return nil, f.err
 	}

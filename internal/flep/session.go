@@ -2,6 +2,7 @@ package flep
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -236,7 +237,7 @@ func (id packedFormat) deliver(out *outbox.Output, frame *buffer.Buffer) error {
 
 func (id packedFormat) end(out *outbox.Output, cause error) error {
 	head := appendInteger([]byte(endPush), int64(id))
-	if cause == io.EOF {
+	if errors.Is(cause, io.EOF) {
 		out.Copy(wire.AppendSimple(head, "OK"))
 	} else {
 		out.Copy(wire.AppendError(head, cause))

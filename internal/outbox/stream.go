@@ -1,6 +1,9 @@
 package outbox
 
-import "io"
+import (
+	"errors"
+	"io"
+)
 
 // A Source produces a stream's bytes when the peer can take them. The outbox never overlaps its
 // calls to one source, and the last is Close.
@@ -102,7 +105,7 @@ func (s *Stream) pull(maxBytes int) error {
 	} else if more {
 		s.schedule()
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err
