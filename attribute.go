@@ -56,6 +56,7 @@ func Delay(d time.Duration) Attribute { return Attribute{kind: delayAttribute, n
 // encodeAttributes checks the attributes and encodes them into the empty slice dst.
 func encodeAttributes(dst []byte, attributes []Attribute) ([]byte, error) {
 	var fields wire.Attributes
+	var reply, key, id string
 	for _, a := range attributes {
 		switch a.kind {
 		case headerAttribute:
@@ -67,11 +68,11 @@ func encodeAttributes(dst []byte, attributes []Attribute) ([]byte, error) {
 			if err := checkTopic(a.text, false); err != nil && a.text != "" {
 				return nil, err
 			}
-			fields.Reply = []byte(a.text)
+			reply = a.text
 		case keyAttribute:
-			fields.Key = []byte(a.text)
+			key = a.text
 		case idAttribute:
-			fields.ID = []byte(a.text)
+			id = a.text
 		case priorityAttribute:
 			fields.Priority = int(a.number)
 		case ttlAttribute:
@@ -80,6 +81,7 @@ func encodeAttributes(dst []byte, attributes []Attribute) ([]byte, error) {
 			fields.Delay = time.Duration(a.number)
 		}
 	}
+	fields.Reply, fields.Key, fields.ID = []byte(reply), []byte(key), []byte(id) // in the loop, these would allocate
 	if err := fields.Check(); err != nil {
 		return nil, public(err)
 	}

@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -32,8 +33,8 @@ type Client struct {
 
 	mu            sync.Mutex // covers the rest; taken before a subscription's lock
 	control       *conn      // for flows and management; the latest, which may have failed
-	refusal       error      // set once the client takes no more calls
-	changed       change     // of the two above
+	refusal       error      // set once the client takes no more subscriptions
+	changed       change     // of control, or the end of life
 	subscriptions map[*Subscription]struct{}
 }
 
@@ -112,8 +113,8 @@ func (c *Client) Close() error {
 }
 
 func (c *Client) shutDown() error {
-	// Handlers go first, so that what the running ones publish is still sent.
-	c.refuseCalls(ErrClosed)
+	// Handlers go first, so that the running ones can still publish and save positions.
+	c.stopSubscriptions(ErrClosed)
 	c.callbacks.await(handlesMessages)
 
 	ctx, cancel := context.WithTimeout(context.Background(), c.options.closeTimeout)
@@ -128,8 +129,8 @@ func (c *Client) shutDown() error {
 	return c.publisher.loss()
 }
 
-// refuseCalls stops all subscriptions, and makes new ones and management calls fail with cause.
-func (c *Client) refuseCalls(cause error) {
+// stopSubscriptions also makes new ones fail with cause.
+func (c *Client) stopSubscriptions(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.refusal == nil {
@@ -146,13 +147,10 @@ func (c *Client) connected(ctx context.Context) (*conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err := ctx.Err()
-	for err == nil && c.refusal == nil && c.control.err() != nil {
+	for err == nil && c.life.Err() == nil && c.control.err() != nil {
 		err = c.changed.wait(ctx, &c.mu)
 	}
-	if c.refusal != nil {
-		return nil, c.refusal
-	}
-	return c.control, err
+	return c.control, cmp.Or(context.Cause(c.life), err)
 }
 
 // persist runs attempt, which must be safe to repeat, on one connection after another until it is

@@ -55,8 +55,12 @@ func (o *options) check() error {
 		return refuse(wire.Invalid, "the dialer is nil")
 	case o.connectTimeout <= 0 || o.requestTimeout <= 0 || o.closeTimeout <= 0:
 		return refuse(wire.Invalid, "the connect, request and close timeouts must be above 0")
-	case o.retryWait < 0 || o.keepalive < 0:
-		return refuse(wire.Invalid, "the retry wait and the keepalive interval cannot be negative")
+	case len(o.name) > limit.ClientNameBytes:
+		return refuse(wire.Invalid, "the client's name is %d bytes; the limit is %d", len(o.name), limit.ClientNameBytes)
+	case o.retryWait < 0:
+		return refuse(wire.Invalid, "the retry wait cannot be negative")
+	case o.keepalive != 0 && o.keepalive < limit.MinKeepalive:
+		return refuse(wire.Invalid, "the keepalive interval must be 0, or at least %v", limit.MinKeepalive)
 	case o.connectRetries < Forever || o.reconnectRetries < Forever:
 		return refuse(wire.Invalid, "a number of retries must be 0 or more, or -1 for no limit")
 	case o.keepalive > 0 && o.keepaliveLimit < 2:

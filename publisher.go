@@ -172,7 +172,7 @@ func (p *publisher) writeQueue() {
 		if b.firstSent.IsZero() {
 			if b.firstSent = now; b.kind.numbered() {
 				b.sequence = p.next
-				p.next += uint64(b.count) //nolint:gosec // A count.
+				p.next += uint64(b.count)
 			}
 		}
 		if b.writing = true; b.kind != directBatch {
@@ -227,7 +227,7 @@ func (p *publisher) fail(b *batch, err error) { p.finish(b, []outcome{failure(b.
 func (p *publisher) finish(b *batch, outcomes []outcome) {
 	b.distribute(outcomes)
 	if b.sequence != 0 {
-		p.floor = b.sequence + uint64(b.count) //nolint:gosec // A count.
+		p.floor = b.sequence + uint64(b.count)
 	}
 	p.charge(b, -b.count, -b.charged)
 	p.freed.announce()

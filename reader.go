@@ -99,8 +99,10 @@ type logReader struct {
 	left    int64 // messages still wanted, if counted
 
 	begun bool
-	next  int64  // the offset wanted next
-	epoch uint64 // of the latest delivery
+	next  int64 // the offset wanted next
+	// notBefore is the time to start from, while the log has not reached it. A resumed read asks
+	// by offset, so that removals show, and has to skip earlier messages itself.
+	notBefore time.Time
 }
 
 func (r *logReader) check() error {
@@ -121,19 +123,13 @@ func (r *logReader) readOn(ctx context.Context, control *conn) error {
 	if r.counted && r.left == 0 {
 		return io.EOF
 	}
-	if r.counted {
+	if r.options.Count = 0; r.counted && r.notBefore.IsZero() {
 		r.options.Count = r.left
-	}
-	if r.begun {
-		r.options.Offset, r.options.Time, r.options.Last, r.options.Position = &r.next, time.Time{}, nil, ""
-		if r.epoch != 0 {
-			r.options.Epoch = strconv.FormatUint(r.epoch, 10)
-		}
 	}
 	f := control.openFlow("FLOW.LOG", encodeJSON(r.options))
 	defer f.close()
 	reply, err := f.awaitOpen(ctx)
-	if err == nil && !r.begun {
+	if err == nil {
 		err = r.begin(reply)
 	}
 	for err == nil {
@@ -151,7 +147,18 @@ func (r *logReader) begin(reply wire.Reply) error {
 	if err := decodeJSON(reply, &start); err != nil {
 		return err
 	}
+	if r.begun {
+		if start.Epoch != r.options.Epoch && r.options.End != nil && r.options.Epoch != "" {
+			r.yieldGaps(true, 0) // an empty new log would not say so in a delivery
+			return io.EOF
+		}
+		return nil
+	}
+	if start.Offset >= start.End && r.options.Position == "" {
+		r.notBefore = r.options.Time
+	}
 	r.begun, r.next, r.options.Epoch = true, start.Offset, start.Epoch
+	r.options.Offset, r.options.Time, r.options.Last, r.options.Position = &r.next, time.Time{}, nil, ""
 	if !r.options.Follow && (r.options.End == nil || *r.options.End > start.End) {
 		r.options.End = &start.End
 	}
@@ -172,11 +179,11 @@ func (r *logReader) yieldFrame(ctx context.Context, frame []byte) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		r.next = int64(cursor.First) //nolint:gosec // Offsets fit.
+		r.next = int64(cursor.First)
 		if reset := cursor.Flags&wire.Reset != 0; first || reset || cursor.Lost > 0 {
 			// The tag counts up within a delivery, so it is the epoch only at the start of one.
-			r.epoch = cursor.Tag
-			if !r.yieldGaps(reset, int64(cursor.Lost)) { //nolint:gosec // A count.
+			r.options.Epoch = strconv.FormatUint(cursor.Tag, 10)
+			if !r.yieldGaps(reset, int64(cursor.Lost)) {
 				return io.EOF
 			}
 		}
@@ -186,8 +193,13 @@ func (r *logReader) yieldFrame(ctx context.Context, frame []byte) error {
 		m.load(&cursor)
 		m.Offset = r.next
 		r.next++
-		r.left--
-		if !r.yield(m, nil) {
+		if !r.notBefore.IsZero() {
+			if m.Time().Before(r.notBefore) {
+				continue
+			}
+			r.notBefore = time.Time{}
+		}
+		if r.left--; !r.yield(m, nil) || r.counted && r.left == 0 {
 			return io.EOF
 		}
 	}
@@ -198,7 +210,7 @@ func (r *logReader) yieldFrame(ctx context.Context, frame []byte) error {
 func (r *logReader) yieldGaps(reset bool, lost int64) bool {
 	none, log := Message{Offset: NoOffset}, r.options.Log
 	if reset {
-		return r.yield(none, &GapError{Log: log, Reset: true}) && r.options.Follow
+		return r.yield(none, &GapError{Log: log, Reset: true}) && r.options.End == nil
 	}
 	return lost == 0 || r.yield(none, &GapError{Log: log, Offset: r.next - lost, Count: lost})
 }

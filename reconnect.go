@@ -32,8 +32,8 @@ func (c *Client) supervise(l *link) {
 		}
 		c.emit(Event{Kind: Reconnecting, Addr: l.control.address, Err: lost})
 		c.pace(c.life, l.since)
-		// The next host comes first: the one that was lost is the likeliest to be down.
-		next, err := c.connect(c.life, l.host+1, c.options.reconnectRetries)
+		// The same host comes first, as it is the one that knows what it has stored.
+		next, err := c.connect(c.life, l.host, c.options.reconnectRetries)
 		if err != nil {
 			c.end(fmt.Errorf("%w: it gave up reconnecting: %w", ErrClosed, err))
 			break
@@ -42,7 +42,7 @@ func (c *Client) supervise(l *link) {
 		c.emit(Event{Kind: Reconnected, Addr: l.control.address})
 	}
 	cause := context.Cause(c.life)
-	c.refuseCalls(cause)
+	c.stopSubscriptions(cause)
 	c.publisher.abandon(cause)
 	last := Event{Kind: Closed, Addr: l.control.address}
 	if cause != ErrClosed { //nolint:errorlint // Close ends the client with the bare error.
@@ -105,7 +105,7 @@ func (c *Client) replacePublishing(l *link) error {
 func (c *Client) pace(ctx context.Context, last time.Time) {
 	wait := c.options.retryWait
 	select {
-	case <-time.After(wait + rand.N(wait/4+1) - time.Since(last)): //nolint:gosec // Only spreads retries.
+	case <-time.After(wait + rand.N(wait/4+1) - time.Since(last)):
 	case <-ctx.Done():
 	}
 }

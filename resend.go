@@ -87,7 +87,7 @@ func (p *publisher) expire() {
 func (p *publisher) awaitAnswers(ctx context.Context) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.sent) > 0 && p.freed.wait(ctx, &p.mu) == nil { //nolint:revive // The condition waits.
+	for len(p.sent) > 0 && p.freed.wait(ctx, &p.mu) == nil {
 	}
 }
 

@@ -200,7 +200,7 @@ func (s *Subscription) deliver(f *flow, resumed bool) error {
 		}
 		cursor := wire.NewCursor(frame)
 		for cursor.Next() {
-			if m.Dropped += int64(cursor.Lost); cursor.Empty { //nolint:gosec // A count.
+			if m.Dropped += int64(cursor.Lost); cursor.Empty {
 				continue
 			}
 			if s.stopped.Load() {

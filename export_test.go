@@ -1,0 +1,22 @@
+package sluice
+
+import "time"
+
+// ParseHosts is for tests, which must not dial the hosts that they name.
+var ParseHosts = parseHosts
+
+// SetDeduplication stands in for a broker with a short memory, until the next reconnect.
+func (c *Client) SetDeduplication(d time.Duration) {
+	c.publisher.mu.Lock()
+	defer c.publisher.mu.Unlock()
+	c.publisher.deduplication = d
+}
+
+// CutPublishing loses the publishing connection alone.
+func (c *Client) CutPublishing() {
+	c.publisher.mu.Lock()
+	defer c.publisher.mu.Unlock()
+	if c.publisher.conn != nil {
+		c.publisher.conn.socket.Close()
+	}
+}
