@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"time"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/limit"
+)
+
+const (
+	serverVariable = "SLUICE_SERVER"
+	retryWait      = 250 * time.Millisecond
+)
+
+// hosts is empty if the user has named no broker.
+func (a *app) hosts() string { return cmp.Or(a.server, os.Getenv(serverVariable)) }
+
+// connect returns a client of the user's broker. An endless command, by default, outlasts any outage.
+func (a *app) connect(ctx context.Context, endless bool) (*sluice.Client, error) {
+	retries := int(limit.CommandReconnect / retryWait)
+	if a.root.PersistentFlags().Changed("reconnect") {
+		retries = int((a.reconnect + retryWait - 1) / retryWait)
+	} else if endless {
+		retries = sluice.Forever
+	}
+	client, err := sluice.Connect(ctx, a.hosts(),
+		sluice.WithName("sluice command"),
+		sluice.WithRetryWait(retryWait),
+		sluice.WithReconnectRetries(retries),
+		sluice.WithEventHandler(a.showEvent),
+		sluice.WithErrorHandler(func(error) {}), // what ends a command reaches it as a result too
+	)
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return nil, withHint(err, "start a broker with `sluice serve`, or name a running one with --server or %s", serverVariable)
+	}
+	return client, err
+}
+
+func (a *app) showEvent(event sluice.Event) {
+	switch event.Kind {
+	case sluice.Reconnecting:
+		a.warn("reconnecting to %s: %v", event.Addr, event.Err)
+	case sluice.Reconnected:
+		a.warn("reconnected to %s", event.Addr)
+	}
+}
+
+// connected makes an action that has a client for as long as it runs.
+func (a *app) connected(run func(ctx context.Context, client *sluice.Client, arguments []string) error) action {
+	return func(ctx context.Context, arguments []string) error {
+		client, err := a.connect(ctx, false)
+		if err != nil {
+			return err
+		}
+		err = run(ctx, client, arguments)
+		return cmp.Or(err, client.Close())
+	}
+}
+
+// cleanUpContext is for the last calls of a command, which a signal must not prevent.
+func cleanUpContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), limit.CommandCleanUp)
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+func (a *app) logListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the logs", Args: takes(0)}
+	asJSON := jsonFlag(cmd)
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, _ []string) error {
+		logs, err := client.Logs(ctx)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printLogsAsJSON(logs...)
+		case len(logs) == 0:
+			a.note("there are no logs; `sluice log push NAME MESSAGE` makes one")
+			return nil
+		}
+		rows := [][]string{{"NAME", "MESSAGES", "SIZE", "OFFSETS", "RETENTION", "PATTERNS"}}
+		for _, log := range logs {
+			rows = append(rows, []string{log.Name, humanize.Comma(log.Next - log.First), formatSize(log.Bytes),
+				describeOffsets(log), describeRetention(log), describePatterns(log)})
+		}
+		return printTable(rows)
+	}))
+}
+
+func (a *app) logInfoCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "info NAME", Short: "Describe a log", Args: takes(0, "NAME"), ValidArgsFunction: a.completeLog}
+	asJSON := jsonFlag(cmd)
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
+		log, err := client.LogInfo(ctx, arguments[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printLogsAsJSON(log)
+		}
+		rows := [][]string{
+			{"name", log.Name},
+			{"patterns", describePatterns(log)},
+			{"retention", describeRetention(log)},
+			{"messages", humanize.Comma(log.Next - log.First)},
+			{"size", formatSize(log.Bytes)},
+			{"offsets", describeOffsets(log)},
+			{"next offset", fmt.Sprint(log.Next)},
+		}
+		if !log.FirstTime.IsZero() {
+			rows = append(rows, []string{"oldest", formatTime(log.FirstTime)}, []string{"newest", formatTime(log.LastTime)})
+		}
+		for _, p := range positionsOf(log) {
+			rows = append(rows, []string{"position", fmt.Sprintf("%s at %d, %s behind", p.Name, p.Offset, humanize.Comma(p.Behind))})
+		}
+		return printTable(rows)
+	}))
+}
+
+// printLogsAsJSON writes the same objects as the broker's LOG.INFO.
+func printLogsAsJSON(logs ...sluice.LogInfo) error {
+	objects := make([]wire.LogInfo, len(logs))
+	for i, log := range logs {
+		objects[i] = wire.LogInfo{
+			LogConfig: wire.LogConfig{Name: log.Name, Patterns: log.Patterns, Memory: log.Memory,
+				MaxAgeMs: log.MaxAge.Milliseconds(), MaxBytes: log.MaxBytes, MaxCount: log.MaxCount},
+			First: log.First, Next: log.Next, Bytes: log.Bytes,
+			FirstTime: log.FirstTime, LastTime: log.LastTime, Positions: log.Positions,
+		}
+	}
+	return printJSON(objects...)
+}
+
+func describeOffsets(log sluice.LogInfo) string {
+	if log.First == log.Next {
+		return "-"
+	}
+	return fmt.Sprintf("%d-%d", log.First, log.Next-1)
+}
+
+func describePatterns(log sluice.LogInfo) string { return cmp.Or(strings.Join(log.Patterns, " "), "-") }
+
+func describeRetention(log sluice.LogInfo) string {
+	var limits []string
+	if log.MaxAge > 0 {
+		limits = append(limits, formatDuration(log.MaxAge))
+	}
+	if log.MaxBytes > 0 {
+		limits = append(limits, formatSize(log.MaxBytes))
+	}
+	if log.MaxCount > 0 {
+		limits = append(limits, counted(log.MaxCount, "message"))
+	}
+	if log.Memory {
+		limits = append(limits, "in memory")
+	}
+	return cmp.Or(strings.Join(limits, ", "), "unlimited")
+}

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/cli/pipe"
+)
+
+const saveInterval = 500 * time.Millisecond
+
+type readFlags struct {
+	format                      pipe.Format
+	offset, last, count, before int64
+	since                       time.Time
+	position                    string
+	follow                      bool
+	given                       func(name string) bool
+}
+
+func (a *app) logReadCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:        "read NAME",
+		Short:      "Show a log's messages",
+		SuggestFor: []string{"cat", "tail", "get"},
+		Long: `Show a log's messages: by default from the oldest to the present end.
+
+With --position, the broker remembers how far the output has been written, and
+the next read under that name goes on from there.`,
+		Example: `  sluice log read orders --last 10 --follow
+  sluice log read orders --since 15m --json
+  sluice log read orders --position billing >> billing.txt`,
+		Args:              takes(0, "NAME"),
+		ValidArgsFunction: a.completeLog,
+	}
+	flags := cmd.Flags()
+	f := readFlags{given: flags.Changed}
+	formatFlags(cmd, &f.format)
+	flags.Var(countValue(&f.offset), "offset", "start at this offset")
+	flags.Var(timeValue(&f.since), "since", "start at a time, such as 2026-03-14T09:30, or an age, such as 15m")
+	flags.Var(countValue(&f.last), "last", "start this many messages before the end")
+	flags.VarP(countValue(&f.count), "count", "n", "stop after this many messages")
+	flags.Var(countValue(&f.before), "before", "stop before this offset")
+	flags.BoolVarP(&f.follow, "follow", "f", false, "go on with new messages, and wait for a log that does not exist yet")
+	flags.StringVar(&f.position, "position", "", "start where the position `NAME` was saved, if it was, and save it")
+	cmd.MarkFlagsMutuallyExclusive("offset", "since", "last")
+	must(cmd.RegisterFlagCompletionFunc("position", a.completePosition))
+	return a.command(cmd, func(ctx context.Context, arguments []string) error {
+		if f.given("position") && f.position == "" {
+			return usageError("--position needs a name")
+		}
+		client, err := a.connect(ctx, f.follow)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return a.readLog(ctx, client, arguments[0], &f)
+	})
+}
+
+func (f *readFlags) options() []sluice.ReadOption {
+	options := []sluice.ReadOption{sluice.FromPosition(f.position)}
+	for name, option := range map[string]sluice.ReadOption{
+		"offset": sluice.FromOffset(f.offset),
+		"since":  sluice.FromTime(f.since),
+		"last":   sluice.FromLast(f.last),
+		"count":  sluice.AtMost(f.count),
+		"before": sluice.Before(f.before),
+	} {
+		if f.given(name) {
+			options = append(options, option)
+		}
+	}
+	if f.follow {
+		options = append(options, sluice.Follow())
+	}
+	return options
+}
+
+func (a *app) readLog(ctx context.Context, client *sluice.Client, log string, f *readFlags) error {
+	output, ctx := openOutput(ctx, f.format)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	saver := positionSaver{client: client, log: log, name: f.position, output: output, saved: pipe.NoMark}
+	saving, stopSaving := context.WithCancel(ctx)
+	defer stopSaving()
+	stopTicks := every(saveInterval, func() {
+		// A save that a lost connection cut short is made again at the next tick.
+		if err := saver.save(saving); err != nil && !errors.Is(err, sluice.ErrUnknownOutcome) {
+			stop(causeOf(saving, err))
+		}
+	})
+
+	err := causeOf(ctx, a.copyLog(ctx, client, log, f, output))
+	if f.follow && !f.given("count") && !f.given("before") {
+		err = unlessInterrupted(err)
+	}
+	unwritten := output.Close()
+	stopSaving()
+	stopTicks()
+	if errors.Is(err, sluice.ErrNoLog) {
+		return err // a new log of that name must not inherit the position
+	}
+	last, cancel := cleanUpContext(ctx)
+	defer cancel()
+	if unsaved := saver.save(last); unsaved != nil && (err == nil || errors.Is(err, pipe.ErrReaderGone)) {
+		return unsaved
+	}
+	return cmp.Or(err, unwritten)
+}
+
+func (a *app) copyLog(ctx context.Context, client *sluice.Client, log string, f *readFlags, output *pipe.Output) error {
+	stopProgress := func() {}
+	defer func() { stopProgress() }()
+	started := sluice.OnStart(func(offset, end int64) {
+		if offset > 0 && offset <= end {
+			output.Mark(offset)
+		}
+		// Output to a terminal, or through a pipe to one, would run into the bar.
+		if _, toFile := regularSize(os.Stdout); toFile && !f.follow {
+			stopProgress = a.messageProgress("reading", f.total(offset, end), func() int64 { return max(output.Written()-offset, 0) })
+		}
+	})
+	for m, err := range client.ReadLog(ctx, log, append(f.options(), started)...) {
+		if err == nil {
+			err = output.Write(&m)
+		} else if gap, ok := errors.AsType[*sluice.GapError](err); ok {
+			a.warn("%v", gap)
+			output.Mark(gap.Offset + gap.Count) // 0 for a log that has begun anew
+			continue
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// total is how many offsets a read will cover.
+func (f *readFlags) total(start, end int64) int64 {
+	if f.given("before") {
+		end = min(end, f.before)
+	}
+	if f.given("count") {
+		return max(min(end-start, f.count), 0)
+	}
+	return max(end-start, 0)
+}
+
+// positionSaver moves a named position up to what the output has written, and never further. One
+// goroutine at a time uses it.
+type positionSaver struct {
+	client    *sluice.Client
+	log, name string
+	output    *pipe.Output
+	saved     int64
+	unsynced  error // a later sync could succeed without the lost pages, so the first failure stands
+}
+
+func (s *positionSaver) save(ctx context.Context) (err error) {
+	written := s.output.Written()
+	if s.name == "" || written == s.saved {
+		return nil
+	}
+	// The position will survive a power cut, so the file must too.
+	if _, toFile := regularSize(os.Stdout); toFile && s.unsynced == nil {
+		s.unsynced = os.Stdout.Sync()
+	}
+	if err = s.unsynced; err == nil {
+		err = s.client.SavePosition(ctx, s.log, s.name, written)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save the position %q at offset %d: %w", s.name, written, err)
+	}
+	s.saved = written
+	return nil
+}

@@ -1,0 +1,58 @@
+package pipe
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/sluicemq/sluice"
+)
+
+// Format says how a message is written: by default, its payload and a newline. It remembers the
+// last time that it wrote, so one goroutine at a time uses it.
+type Format struct {
+	JSON     bool // one object per line, with all that the message carries
+	Verbose  bool // offset, time, topic and headers before the payload, separated by tabs
+	Raw      bool // nothing after the payload
+	Terminal bool // control characters are escaped
+
+	// Messages that were stored together share their time.
+	lastTime time.Time
+	timeText []byte
+}
+
+// Append appends m.
+func (f *Format) Append(dst []byte, m *sluice.Message) []byte {
+	if f.JSON {
+		return f.appendJSON(dst, m)
+	}
+	if f.Verbose {
+		dst = f.appendDetails(dst, m)
+	}
+	if f.Terminal || f.Verbose {
+		return append(AppendVisible(dst, m.Payload), '\n')
+	}
+	if dst = append(dst, m.Payload...); f.Raw {
+		return dst
+	}
+	return append(dst, '\n')
+}
+
+func (f *Format) appendDetails(dst []byte, m *sluice.Message) []byte {
+	if m.Offset != sluice.NoOffset {
+		dst = append(strconv.AppendInt(dst, m.Offset, 10), '\t')
+	}
+	dst = append(f.appendTime(dst, m.Time()), '\t')
+	dst = append(AppendVisible(dst, []byte(m.Topic())), '\t')
+	for name, value := range m.Headers() {
+		dst = append(AppendVisible(dst, []byte(name+"="+value)), '\t')
+	}
+	return dst
+}
+
+// appendTime writes every digit, so that times line up, sort as text, and can be read from exactly.
+func (f *Format) appendTime(dst []byte, at time.Time) []byte {
+	if !at.Equal(f.lastTime) {
+		f.lastTime, f.timeText = at, at.UTC().AppendFormat(f.timeText[:0], "2006-01-02T15:04:05.000000000Z")
+	}
+	return append(dst, f.timeText...)
+}

@@ -1,0 +1,147 @@
+package pipe
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// jsonLineBytes is the longest line that can hold a message: an escape takes six bytes for one.
+func jsonLineBytes(messageBytes int) int { return 6 * (messageBytes + limit.FrameSlackBytes) }
+
+type jsonMessage struct {
+	Topic         string          `json:"topic"`
+	Payload       json.RawMessage `json:"payload"`
+	PayloadBase64 *[]byte         `json:"payload_base64"`
+	Headers       headers         `json:"headers"`
+	ID            text            `json:"id"`
+	Key           text            `json:"key"`
+	Reply         text            `json:"reply"`
+	Priority      int             `json:"priority"`
+	TTLMs         int64           `json:"ttl_ms"`
+	DelayMs       int64           `json:"delay_ms"`
+
+	// These describe one delivery, so a new publish has no use for them.
+	Offset, Time, Dropped, Interrupted json.RawMessage
+}
+
+// ParseJSON reads one object as [Format] writes it. The result shares no memory with line.
+func ParseJSON(line []byte) (sluice.Publication, error) {
+	var m jsonMessage
+	if err := decodeObject(line, &m); err != nil {
+		return sluice.Publication{}, err
+	}
+	payload, err := m.payload()
+	return sluice.Publication{Topic: m.Topic, Payload: payload, Attributes: m.attributes()}, err
+}
+
+func decodeObject(line []byte, into *jsonMessage) error {
+	line = bytes.TrimSpace(line)
+	if !utf8.Valid(line) { // the decoder would replace such bytes in silence
+		return errors.New("not UTF-8: save the file as UTF-8, or put the bytes in payload_base64")
+	}
+	if !bytes.HasPrefix(line, []byte("{")) {
+		return errors.New("not a JSON object: JSON Lines has one on each line, which `jq -c '.[]'` makes of an array")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(line))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("the field %q cannot be a JSON %s", wrong.Field, wrong.Value)
+	}
+	switch {
+	case err != nil && strings.HasPrefix(err.Error(), "json: unknown field"):
+		return fmt.Errorf(`%s: put your data in "payload", or leave out --json to send each line as it is`, strings.TrimPrefix(err.Error(), "json: "))
+	case err != nil:
+		return fmt.Errorf("not a valid JSON object on one line: %w", err)
+	case decoder.InputOffset() < int64(len(line)):
+		return errors.New("text follows the JSON object: put one object on each line, with no comma after it")
+	}
+	return nil
+}
+
+func (m *jsonMessage) payload() ([]byte, error) {
+	switch {
+	case (m.Payload == nil) == (m.PayloadBase64 == nil):
+		return nil, errors.New(`the object needs either "payload" or "payload_base64"`)
+	case m.PayloadBase64 != nil:
+		return *m.PayloadBase64, nil
+	case m.Payload[0] != '"':
+		return m.Payload, nil
+	case bytes.IndexByte(m.Payload, '\\') < 0:
+		return m.Payload[1 : len(m.Payload)-1], nil
+	}
+	var payload string
+	err := json.Unmarshal(m.Payload, &payload)
+	return []byte(payload), err
+}
+
+func (m *jsonMessage) attributes() []sluice.Attribute {
+	all := []sluice.Attribute(m.Headers)
+	add := func(set bool, attribute sluice.Attribute) {
+		if set {
+			all = append(all, attribute)
+		}
+	}
+	add(m.ID != "", sluice.ID(string(m.ID)))
+	add(m.Key != "", sluice.Key(string(m.Key)))
+	add(m.Reply != "", sluice.ReplyTo(string(m.Reply)))
+	add(m.Priority != 0, sluice.Priority(m.Priority))
+	add(m.TTLMs != 0, sluice.TTL(wire.Duration(m.TTLMs)))
+	add(m.DelayMs != 0, sluice.Delay(wire.Duration(m.DelayMs)))
+	return slices.Clip(all)
+}
+
+// text is a string, {"base64":…}, or a number or boolean as it was written.
+type text string
+
+func (t *text) UnmarshalJSON(raw []byte) error {
+	switch raw[0] {
+	case '"', 'n':
+		return json.Unmarshal(raw, (*string)(t))
+	case '{', '[':
+		var binary struct{ Base64 *[]byte }
+		if err := json.Unmarshal(raw, &binary); err != nil || binary.Base64 == nil {
+			return errors.New(`a header, id or key must be a string or {"base64":"…"}`)
+		}
+		raw = *binary.Base64
+	}
+	*t = text(raw)
+	return nil
+}
+
+// headers is an object of texts and arrays of texts. It is read by token, to keep its order.
+type headers []sluice.Attribute
+
+func (h *headers) UnmarshalJSON(raw []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	if open, _ := decoder.Token(); open != nil && open != json.Delim('{') {
+		return errors.New(`"headers" must be an object of names and values`)
+	}
+	for decoder.More() {
+		name, _ := decoder.Token() // raw is known to be valid
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			return err
+		}
+		if value[0] != '[' {
+			value = slices.Concat([]byte("["), value, []byte("]"))
+		}
+		var values []text
+		if err := json.Unmarshal(value, &values); err != nil {
+			return err
+		}
+		for _, one := range values {
+			*h = append(*h, sluice.Header(fmt.Sprint(name), string(one)))
+		}
+	}
+	return nil
+}

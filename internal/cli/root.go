@@ -1,0 +1,128 @@
+// Package cli is the sluice command. It reaches a broker only through the public client and the
+// server package.
+package cli
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/cli/pipe"
+)
+
+// app is one run of the command, and what its subcommands share.
+type app struct {
+	console
+	root      *cobra.Command
+	server    string
+	reconnect time.Duration
+	running   bool // the command line was understood
+}
+
+// Main runs the command, and returns its exit status. It takes over the process's signals and
+// standard streams.
+func Main(arguments []string) int {
+	ctx, stop := context.WithCancelCause(context.Background())
+	defer stop(nil)
+	handleSignals(stop)
+
+	a := newApp()
+	a.root.SetArgs(arguments)
+	cmd, err := a.root.ExecuteContextC(ctx)
+	return a.report(cmd, causeOf(ctx, err))
+}
+
+func newApp() *app {
+	a := &app{}
+	a.root = &cobra.Command{
+		Use:   "sluice",
+		Short: "A message broker: live publish and subscribe, and durable logs",
+		Example: `  sluice serve
+  sluice log push orders "42 pencils"
+  sluice log read orders --follow`,
+		Version:       currentVersion().Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	flags := a.root.PersistentFlags()
+	flags.StringVarP(&a.server, "server", "s", "", "the broker's `HOST:PORT`, or several with commas (default $"+serverVariable+", else "+sluice.DefaultHost+")")
+	flags.Var(durationValue(&a.reconnect), "reconnect", "how long to retry after losing the broker (default 30s; no end for sub and --follow)")
+	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print no progress or summaries, only warnings and errors")
+	a.root.AddCommand(a.serveCommand(), a.pubCommand(), a.subCommand(), a.requestCommand(),
+		a.logCommand(), a.benchCommand(), a.versionCommand())
+	return a
+}
+
+// action is the work of a command whose flags have been read.
+type action func(ctx context.Context, arguments []string) error
+
+// command finishes a definition. Its errors from here on are failures, not mistakes of usage.
+func (a *app) command(cmd *cobra.Command, run action) *cobra.Command {
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
+		a.running = true
+		return run(cmd.Context(), arguments)
+	}
+	return cmd
+}
+
+// group makes a command that only holds others. Left to itself, cobra would answer a mistyped
+// subcommand with help and success.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, SuggestionsMinimumDistance: 2}
+	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
+		if len(arguments) == 0 {
+			return cmd.Help()
+		}
+		if near := cmd.SuggestionsFor(arguments[0]); len(near) > 0 {
+			return usageError("unknown command %q; did you mean %q?", arguments[0], near[0])
+		}
+		return usageError("unknown command %q", arguments[0])
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+const unbounded = -1
+
+// takes checks the number of arguments: one for each name, and then up to more.
+func takes(more int, names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, arguments []string) error {
+		if len(arguments) < len(names) {
+			return usageError("%s is missing", names[len(arguments)])
+		}
+		if most := len(names) + more; more != unbounded && len(arguments) > most {
+			return usageError("unexpected argument %q", arguments[most])
+		}
+		return nil
+	}
+}
+
+// openOutput starts to write messages to standard output. The context that it returns also ends
+// when that fails or loses its reader.
+func openOutput(ctx context.Context, format pipe.Format) (*pipe.Output, context.Context) {
+	ctx, stop := context.WithCancelCause(ctx)
+	pipe.OnClose(os.Stdout, func() { stop(pipe.ErrReaderGone) })
+	format.Terminal = isTerminal(os.Stdout)
+	return pipe.NewOutput(ctx, os.Stdout, format)
+}
+
+// formatFlags adds the flags of every command that shows messages.
+func formatFlags(cmd *cobra.Command, format *pipe.Format) {
+	cmd.Flags().BoolVar(&format.JSON, "json", false, "write JSON Lines, with all that each message carries")
+	cmd.Flags().BoolVarP(&format.Verbose, "verbose", "v", false, "show each message's time, topic and headers")
+	cmd.Flags().BoolVar(&format.Raw, "raw", false, "write no newline after a payload")
+	cmd.MarkFlagsMutuallyExclusive("json", "verbose", "raw")
+}
+
+// must is for errors that only a mistake in a command's definition can cause.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
