@@ -35,6 +35,9 @@ linters:
       require-specific: true
   exclusions:
     rules:
+      # Naming an embedded field is often the clearer way.
+      - linters: [staticcheck]
+        text: "QF1008"
       # Durability rests on Sync, whose result is always checked; a deadline fails only on a closed socket.
       - linters: [errcheck]
         text: 'Error return value of `.*\.(Close|Set(Read|Write)?Deadline)` is not checked'
