@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -161,6 +162,7 @@ func (c *connection) execute(cmd *command, words [][]byte) error {
 // connection has failed.
 func (c *connection) awaitEarlier() bool {
 	c.flushPublishes()
+	c.waitUntil = time.Time{}
 	return c.proceed(c.out.AwaitFilled())
 }
 

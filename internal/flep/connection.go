@@ -76,7 +76,9 @@ func newConnection(s *Server, socket net.Conn, id int64) *connection {
 	c.flows.emptied = make(chan struct{}, 1)
 	c.out = outbox.New(socket, outbox.Options{
 		Budget:       s.memory.budget,
+		StreamBudget: s.streamBudget,
 		WriteTimeout: s.options.TransferTimeout,
+		TryWrite:     tryWriter(socket),
 		Abort: func(cause error) {
 			if !errors.Is(cause, io.ErrClosedPipe) {
 				c.debug("connection cut off", cause)

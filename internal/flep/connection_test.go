@@ -25,6 +25,18 @@ func TestHalfCloseGetsEveryAnswer(t *testing.T) {
 	c.expectEOF()
 }
 
+func TestHalfClosedSubscriberThatVanishesIsNoticed(t *testing.T) {
+	t.Parallel() // it waits for a probe
+	n := start(t)
+	c := n.dial()
+	c.send("SUBSCRIBE a\n")
+	c.closeWrite()
+	n.dial().script("> PUSH a x\n:0")
+	c.expect("+x")
+	c.reset()
+	n.awaitConnections(1)
+}
+
 func TestAnyConnectionWorks(t *testing.T) {
 	n := start(t)
 	ours, theirs := net.Pipe()
@@ -188,6 +200,9 @@ func TestSuspendedSubscribers(t *testing.T) {
 	count := publisher.flood("PUSH", "a")
 	publisher.script("> PUSH a last\n:…")
 	n.awaitConnections(3) // although strict has read nothing
+	if used := n.memory.budget.Used(); used > 64<<10 {
+		t.Errorf("suspended subscribers hold %d bytes of the memory for input", used)
+	}
 
 	for range count {
 		follower.expect("+xxx…")

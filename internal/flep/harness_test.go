@@ -44,7 +44,7 @@ func startWith(t testing.TB, options Options, brokerOptions broker.Options) *nod
 	t.Cleanup(func() {
 		b.Drain()
 		n.Close()
-		if used := b.FrameBudget().Used(); used != 0 {
+		if used := b.FrameBudget().Used() + n.streamBudget.Used(); used != 0 {
 			t.Errorf("%d bytes are still charged", used)
 		}
 		if err := b.Close(); err != nil {

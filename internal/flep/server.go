@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -35,10 +36,11 @@ var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
 // Server serves FLEP connections for a broker, which it does not own. It is safe for concurrent
 // use, and Close stops it.
 type Server struct {
-	broker   *broker.Broker
-	options  Options
-	commands table
-	memory   inputMemory
+	broker       *broker.Broker
+	options      Options
+	commands     table
+	memory       inputMemory
+	streamBudget *buffer.Budget
 
 	messageBytes, batchBytes int // the largest of each
 
@@ -64,6 +66,7 @@ func NewServer(b *broker.Broker, options Options) *Server {
 		options:      options,
 		commands:     newTable(allCommands()),
 		memory:       inputMemory{b.FrameBudget(), make(chan struct{}, 1), options.TransferTimeout},
+		streamBudget: buffer.NewBudget(b.FrameBudget().Limit()),
 		messageBytes: b.MaxMessageBytes(),
 		batchBytes:   b.MaxMessageBytes() + limit.FrameSlackBytes,
 		connections:  make(map[*connection]struct{}),

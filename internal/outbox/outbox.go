@@ -5,6 +5,7 @@ package outbox
 import (
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -14,29 +15,41 @@ import (
 // assuredBytes of answers may be pending however short the process is of memory.
 const assuredBytes = 16 << 10
 
+// lastFilled is the id of the outbox whose slot was filled last. One goroutine, the broker's commit,
+// fills the slots of all connections. It can spare the time to write for a client that is alone, but
+// writing for a crowd would delay the next sync.
+var lastFilled, lastID atomic.Uint64
+
 // Options configure an Outbox.
 type Options struct {
-	// Budget is charged for what waits to be written. When it runs short, outboxes hold back.
+	// Budget is charged for answers until they are written. When it runs short, readers hold back.
 	Budget *buffer.Budget
+	// StreamBudget is charged for the rest of a write. When it runs short, streams are pulled in
+	// smaller pieces. It is separate because suspended subscribers keep their charge for any time.
+	StreamBudget *buffer.Budget
 	// WriteTimeout fails a write that the peer does not take, unless a stream is open: a suspended
 	// subscriber costs one write's worth, and its own overflow policy decides its fate.
 	WriteTimeout time.Duration
 	// Abort is called once, when the outbox fails or closes. It must make a write in progress
 	// return, as closing a socket does.
 	Abort func(cause error)
+	// TryWrite, if set, writes what the peer takes without waiting, and returns how much that was.
+	// It never overlaps another write.
+	TryWrite func(b []byte) int
 }
 
 // Outbox is the sending side of a connection. The connection's reader owns it and ends with Close;
 // only the reader waits on it, but all methods are safe for concurrent use. A writer goroutine runs
 // while there is something to write, so an idle outbox holds no goroutine and no buffer.
 type Outbox struct {
+	id      uint64
 	peer    io.Writer
 	options Options
 	run     func() // the writer, bound once so that starting it allocates nothing
 	output  Output // the writer's own
 
-	// mu covers the fields below, every Slot and every Stream. It is never held during a write or
-	// a call to a Source.
+	// mu covers the fields below, every Slot and every Stream. It is never held during a write
+	// that can wait, or a call to a Source.
 	mu      sync.Mutex
 	changed sync.Cond
 	err     error
@@ -59,7 +72,7 @@ type Outbox struct {
 
 // New returns an outbox that writes to peer.
 func New(peer io.Writer, options Options) *Outbox {
-	o := &Outbox{peer: peer, options: options}
+	o := &Outbox{id: lastID.Add(1), peer: peer, options: options}
 	o.changed.L = &o.mu
 	o.run = o.write
 	return o
@@ -75,7 +88,7 @@ type Slot struct {
 }
 
 // Answer sends answer, which is handed over, after all earlier answers.
-func (o *Outbox) Answer(answer *buffer.Buffer) { o.Reserve().Fill(answer) }
+func (o *Outbox) Answer(answer *buffer.Buffer) { o.Reserve().fill(answer, true) }
 
 // Reserve takes the next place in the order of answers. The slot must be filled exactly once.
 func (o *Outbox) Reserve() *Slot {
@@ -102,6 +115,10 @@ func (o *Outbox) enqueue(slot *Slot) {
 
 // Fill completes the slot with answer, which is handed over. It never blocks.
 func (s *Slot) Fill(answer *buffer.Buffer) {
+	s.fill(answer, lastFilled.Swap(s.outbox.id) == s.outbox.id)
+}
+
+func (s *Slot) fill(answer *buffer.Buffer, mayWrite bool) {
 	o := s.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -110,10 +127,13 @@ func (s *Slot) Fill(answer *buffer.Buffer) {
 		answer.Release()
 		return
 	}
+	defer o.changed.Broadcast()
+	if mayWrite && o.sendAtOnce(s, answer) {
+		return
+	}
 	s.answer, s.filled = answer, true
 	o.owedBytes += cap(answer.B)
 	o.options.Budget.Take(cap(answer.B))
-	o.changed.Broadcast()
 	if o.first == s {
 		o.startWriter()
 	}
@@ -145,10 +165,10 @@ func (o *Outbox) AwaitRoom() error {
 	})
 }
 
-// MemoryShort reports whether answers and streams should be kept small, to leave memory for input.
-func (o *Outbox) MemoryShort() bool {
-	return o.options.Budget.Used() > o.options.Budget.Limit()/4*3
-}
+// MemoryShort reports whether answers should be kept small, to leave memory for input.
+func (o *Outbox) MemoryShort() bool { return short(o.options.Budget) }
+
+func short(budget *buffer.Budget) bool { return budget.Used() > budget.Limit()/4*3 }
 
 // AwaitFilled waits until every slot is filled, whether or not it has been written.
 func (o *Outbox) AwaitFilled() error { return o.await(func() bool { return o.unfilled == 0 }) }

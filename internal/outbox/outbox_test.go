@@ -32,7 +32,7 @@ func withRig(t *testing.T, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		ours, theirs := net.Pipe()
 		r := &rig{T: t, peer: theirs, budget: buffer.NewBudget(256 << 20), aborted: make(chan error, 1)}
-		r.Outbox = outbox.New(ours, outbox.Options{Budget: r.budget, WriteTimeout: writeTimeout, Abort: func(cause error) {
+		r.Outbox = outbox.New(ours, outbox.Options{Budget: r.budget, StreamBudget: r.budget, WriteTimeout: writeTimeout, Abort: func(cause error) {
 			r.aborted <- cause
 			ours.Close()
 		}})
@@ -254,4 +254,26 @@ func TestReaderWaitsForRoom(t *testing.T) {
 			expectWait(r, func() { r.read(100_000) })
 		})
 	})
+}
+
+func TestAnswerThatIsPartlyWrittenAtOnceStaysWhole(t *testing.T) {
+	var peer strings.Builder
+	o := outbox.New(&peer, outbox.Options{
+		Budget: buffer.NewBudget(1 << 20), StreamBudget: buffer.NewBudget(1 << 20),
+		WriteTimeout: writeTimeout, Abort: func(error) {},
+		TryWrite: func(b []byte) int {
+			n, _ := peer.Write(b[:min(len(b), 3)])
+			return n
+		},
+	})
+	defer o.Close()
+	o.Answer(text("one"))
+	if peer.String() != "one" {
+		t.Fatalf("got %q at once", peer.String())
+	}
+	o.Answer(text(", two"))
+	o.Beat([]byte("!"))
+	if o.AwaitQuiet(time.Minute); peer.String() != "one, two!" {
+		t.Errorf("got %q", peer.String())
+	}
 }

@@ -3,6 +3,7 @@ package outbox
 import (
 	"time"
 
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -11,7 +12,7 @@ const (
 	// roundBytes is about how much answers, and then streams, put into one write.
 	roundBytes = 256 << 10
 	// leanRoundBytes replaces it while memory is short, since a stopped peer pins its last round.
-	leanRoundBytes = 8 << 10
+	leanRoundBytes = 32 << 10
 )
 
 func (o *Outbox) hasWork() bool {
@@ -23,6 +24,22 @@ func (o *Outbox) startWriter() {
 		o.running = true
 		go o.run()
 	}
+}
+
+// sendAtOnce writes a lone small answer from the caller's goroutine, which saves about 10 µs over
+// starting the writer. If it returns false, answer holds what is still to be written.
+func (o *Outbox) sendAtOnce(slot *Slot, answer *buffer.Buffer) bool {
+	if o.options.TryWrite == nil || o.running || o.first != slot || o.last != slot || len(answer.B) > copyBytes {
+		return false
+	}
+	if sent := o.options.TryWrite(answer.B); sent < len(answer.B) {
+		answer.B = answer.B[:copy(answer.B, answer.B[sent:])]
+		return false
+	}
+	answer.Release()
+	o.first, o.last = nil, nil
+	o.owedSlots--
+	return true
 }
 
 // write is the writer goroutine. A round takes answers before it pulls streams, so that nothing
@@ -51,8 +68,6 @@ func (o *Outbox) write() {
 }
 
 func (o *Outbox) takeAnswers() (slots, owedBytes int) {
-	o.output.Copy(o.beat)
-	o.beat = nil
 	for o.first != nil && o.first.filled && o.output.size < roundBytes {
 		slot := o.first
 		if o.first, slot.next = slot.next, nil; o.first == nil {
@@ -67,6 +82,9 @@ func (o *Outbox) takeAnswers() (slots, owedBytes int) {
 		owedBytes += cap(slot.answer.B)
 		o.output.Add(slot.answer)
 	}
+	// After the answers, because sendAtOnce may have written the start of the first.
+	o.output.Copy(o.beat)
+	o.beat = nil
 	return slots, owedBytes
 }
 
@@ -74,7 +92,7 @@ func (o *Outbox) takeAnswers() (slots, owedBytes int) {
 // first in the next round.
 func (o *Outbox) pullStreams() error {
 	share := roundBytes
-	if o.MemoryShort() {
+	if short(o.options.StreamBudget) {
 		share = leanRoundBytes
 	}
 	full := o.output.size + share
@@ -93,11 +111,12 @@ func (o *Outbox) pullStreams() error {
 	return nil
 }
 
-// send writes the round without the lock. charged is what the budget already holds for it.
-func (o *Outbox) send(charged int) (err error) {
-	held := o.output.capacity()
-	o.options.Budget.Take(held - charged)
-	defer o.options.Budget.Give(held)
+// send writes the round without the lock. owedBytes is the charge for its answers.
+func (o *Outbox) send(owedBytes int) (err error) {
+	streamed := max(o.output.capacity()-owedBytes, 0)
+	o.options.StreamBudget.Take(streamed)
+	defer o.options.StreamBudget.Give(streamed)
+	defer o.options.Budget.Give(owedBytes)
 	defer o.output.reset()
 	if o.output.size == 0 && !o.probe || o.err != nil {
 		return nil
