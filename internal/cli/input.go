@@ -23,13 +23,15 @@ type messageFlags struct {
 func (f *messageFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.file, "file", "", "send all of `FILE`, unchanged, as one message; - is standard input")
 	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `NAME=VALUE` or 'NAME: VALUE'; may repeat")
-	cmd.PreRunE = func(cmd *cobra.Command, arguments []string) error {
-		if cmd.Flags().Changed("file") && (f.file == "" || len(arguments) > 1) {
-			return usageError("--file needs a file's name, and takes the place of a message")
-		}
-		_, err := f.attributes()
-		return err
+	cmd.PreRunE = f.check
+}
+
+func (f *messageFlags) check(cmd *cobra.Command, arguments []string) error {
+	if cmd.Flags().Changed("file") && (f.file == "" || len(arguments) > 1) {
+		return usageError("--file needs a file's name, and takes the place of a message")
 	}
+	_, err := f.attributes()
+	return err
 }
 
 func (f *messageFlags) attributes() ([]sluice.Attribute, error) {

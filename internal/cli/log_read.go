@@ -16,6 +16,8 @@ import (
 
 const saveInterval = 500 * time.Millisecond
 
+var errUnsaved = errors.New("cannot save the position")
+
 type readFlags struct {
 	format                      pipe.Format
 	offset, last, count, before int64
@@ -112,6 +114,8 @@ func (a *app) readLog(ctx context.Context, client *sluice.Client, log string, f 
 	defer cancel()
 	if unsaved := saver.save(last); unsaved != nil && (err == nil || errors.Is(err, pipe.ErrReaderGone)) {
 		return unsaved
+	} else if unsaved != nil && !errors.Is(err, errUnsaved) {
+		return errors.Join(err, unsaved)
 	}
 	return cmp.Or(err, unwritten)
 }
@@ -120,7 +124,9 @@ func (a *app) copyLog(ctx context.Context, client *sluice.Client, log string, f 
 	stopProgress := func() {}
 	defer func() { stopProgress() }()
 	started := sluice.OnStart(func(offset, end int64) {
-		if offset > 0 && offset <= end {
+		if offset > end {
+			a.warn("log %q has not reached offset %d: its next offset is %d", log, offset, end)
+		} else if offset > 0 {
 			output.Mark(offset)
 		}
 		// Output to a terminal, or through a pipe to one, would run into the bar.
@@ -177,7 +183,7 @@ func (s *positionSaver) save(ctx context.Context) (err error) {
 		err = s.client.SavePosition(ctx, s.log, s.name, written)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot save the position %q at offset %d: %w", s.name, written, err)
+		return fmt.Errorf("%w %q at offset %d: %w", errUnsaved, s.name, written, err)
 	}
 	s.saved = written
 	return nil

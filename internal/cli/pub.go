@@ -67,7 +67,13 @@ func (f *sendFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.json, "json", false, "read JSON Lines, as sub and log read write them")
 	flags.BoolVar(&f.exact, "exact", false, "keep empty lines, carriage returns and a byte order mark")
 	flags.BoolVar(&f.atomic, "atomic", false, "store all of the messages or none")
-	cmd.MarkFlagsMutuallyExclusive("file", "json", "exact")
+	cmd.MarkFlagsMutuallyExclusive("json", "exact")
+	cmd.PreRunE = func(cmd *cobra.Command, arguments []string) error {
+		if f.file != "" && (f.json || f.exact) {
+			return usageError("--file sends a file as one message; to send its lines, use < %s", shellWord(f.file))
+		}
+		return f.check(cmd, arguments)
+	}
 }
 
 func (a *app) sendAction(f *sendFlags) action {
@@ -95,7 +101,7 @@ func (a *app) sendAction(f *sendFlags) action {
 		if err != nil {
 			return s.explain(err)
 		}
-		a.note("%s", s.summary())
+		a.note("%s", s.summary(false))
 		return nil
 	})
 }
@@ -103,7 +109,7 @@ func (a *app) sendAction(f *sendFlags) action {
 // explain adds how far the command got, and what would help.
 func (s *sender) explain(err error) error {
 	if !s.source.Single {
-		err = withHint(err, "%s", s.summary())
+		err = withHint(err, "%s", s.summary(true))
 	}
 	switch {
 	case errors.Is(err, sluice.ErrNoRoute) && s.hasTopic:

@@ -176,7 +176,7 @@ func (s *sender) at(number int64, err error) error {
 	return fmt.Errorf("%s: %w", s.source.Place(number), err)
 }
 
-func (s *sender) summary() string {
+func (s *sender) summary(stopped bool) string {
 	done := s.done.Load()
 	parts := []string{counted(done, "message") + " acknowledged"}
 	add := func(applies bool, format string, arguments ...any) {
@@ -194,6 +194,6 @@ func (s *sender) summary() string {
 	add(s.rejected > 0, "%s rejected", humanize.Comma(s.rejected))
 	add(s.unknown > 0, "%s with an unknown outcome", humanize.Comma(s.unknown))
 	add(s.source.Skipped() > 0, "%s skipped", counted(s.source.Skipped(), "empty line"))
-	add(s.failure != nil, "nothing sent after %s", s.source.Place(s.lastSent))
+	add(stopped && s.lastSent > 0 && !s.flags.atomic, "nothing sent after %s", s.source.Place(s.lastSent))
 	return strings.Join(parts, ", ")
 }

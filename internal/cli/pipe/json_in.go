@@ -30,20 +30,36 @@ type jsonMessage struct {
 	DelayMs       int64           `json:"delay_ms"`
 
 	// These describe one delivery, so a new publish has no use for them.
-	Offset, Time, Dropped, Interrupted json.RawMessage
+	Offset      ignored `json:"offset"`
+	Time        ignored `json:"time"`
+	Dropped     ignored `json:"dropped"`
+	Interrupted ignored `json:"interrupted"`
 }
 
-// ParseJSON reads one object as [Format] writes it. The result shares no memory with line.
-func ParseJSON(line []byte) (sluice.Publication, error) {
-	var m jsonMessage
-	if err := decodeObject(line, &m); err != nil {
+type ignored struct{}
+
+func (*ignored) UnmarshalJSON([]byte) error { return nil }
+
+// jsonParser reads objects as [Format] writes them. It keeps its buffers from line to line.
+type jsonParser struct {
+	line    bytes.Reader
+	decoder *json.Decoder
+	message jsonMessage
+}
+
+// parse returns a message that is borrowed until the next call.
+func (p *jsonParser) parse(line []byte) (sluice.Publication, error) {
+	m := &p.message
+	*m = jsonMessage{Payload: m.Payload[:0]}
+	if err := p.decode(line); err != nil {
+		p.decoder = nil // it may hold the rest of the line
 		return sluice.Publication{}, err
 	}
 	payload, err := m.payload()
 	return sluice.Publication{Topic: m.Topic, Payload: payload, Attributes: m.attributes()}, err
 }
 
-func decodeObject(line []byte, into *jsonMessage) error {
+func (p *jsonParser) decode(line []byte) error {
 	line = bytes.TrimSpace(line)
 	if !utf8.Valid(line) { // the decoder would replace such bytes in silence
 		return errors.New("not UTF-8: save the file as UTF-8, or put the bytes in payload_base64")
@@ -51,9 +67,12 @@ func decodeObject(line []byte, into *jsonMessage) error {
 	if !bytes.HasPrefix(line, []byte("{")) {
 		return errors.New("not a JSON object: JSON Lines has one on each line, which `jq -c '.[]'` makes of an array")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
+	if p.line.Reset(line); p.decoder == nil {
+		p.decoder = json.NewDecoder(&p.line)
+		p.decoder.DisallowUnknownFields()
+	}
+	end := p.decoder.InputOffset() + int64(len(line))
+	err := p.decoder.Decode(&p.message)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("the field %q cannot be a JSON %s", wrong.Field, wrong.Value)
 	}
@@ -62,7 +81,7 @@ func decodeObject(line []byte, into *jsonMessage) error {
 		return fmt.Errorf(`%s: put your data in "payload", or leave out --json to send each line as it is`, strings.TrimPrefix(err.Error(), "json: "))
 	case err != nil:
 		return fmt.Errorf("not a valid JSON object on one line: %w", err)
-	case decoder.InputOffset() < int64(len(line)):
+	case p.decoder.InputOffset() < end:
 		return errors.New("text follows the JSON object: put one object on each line, with no comma after it")
 	}
 	return nil
@@ -70,7 +89,7 @@ func decodeObject(line []byte, into *jsonMessage) error {
 
 func (m *jsonMessage) payload() ([]byte, error) {
 	switch {
-	case (m.Payload == nil) == (m.PayloadBase64 == nil):
+	case (len(m.Payload) == 0) == (m.PayloadBase64 == nil):
 		return nil, errors.New(`the object needs either "payload" or "payload_base64"`)
 	case m.PayloadBase64 != nil:
 		return *m.PayloadBase64, nil

@@ -8,7 +8,7 @@ import (
 	"github.com/sluicemq/sluice"
 )
 
-// appendJSON writes the object that [ParseJSON] reads. Fields that are not set are left out.
+// appendJSON writes the object that jsonParser reads. Fields that are not set are left out.
 func (f *Format) appendJSON(dst []byte, m *sluice.Message) []byte {
 	dst = appendJSONString(append(dst, `{"topic":`...), []byte(m.Topic()))
 	if m.Offset != sluice.NoOffset {

@@ -15,6 +15,7 @@ type Source struct {
 
 	unit   string // what Place counts
 	json   bool
+	parser jsonParser
 	lines  *Lines
 	number int64
 	next   func() ([]byte, error)
@@ -46,7 +47,8 @@ func FromWhole(r io.Reader, maxBytes int) *Source {
 	return s
 }
 
-// FromLines yields each line of r: see [NewLines] for exact, and [ParseJSON] for json.
+// FromLines yields each line of r: see [NewLines] for exact. With json, a line is an object as
+// [Format] writes it.
 func FromLines(r io.Reader, maxBytes int, exact, json bool) *Source {
 	if json {
 		maxBytes = jsonLineBytes(maxBytes)
@@ -70,7 +72,7 @@ func (s *Source) Next() (sluice.Publication, error) {
 	if err != nil || !s.json {
 		return sluice.Publication{Payload: item}, err
 	}
-	return ParseJSON(item)
+	return s.parser.parse(item)
 }
 
 // Number is the line or argument that Next last returned or failed on, from 1.
