@@ -27,6 +27,7 @@ type conn struct {
 	goroutines sync.WaitGroup
 	heard      atomic.Bool // since the last keepalive
 	queued     bell
+	headroom   headroom
 
 	writeMu sync.Mutex // held across a write; taken before mu
 	vector  [][]byte
@@ -197,6 +198,7 @@ func (c *conn) Read(p []byte) (int, error) {
 }
 
 func (c *conn) readReplies() error {
+	defer func() { c.headroom = headroom{} }()
 	replies := wire.NewReplyReader(c)
 	for {
 		reply, err := replies.Read()

@@ -64,6 +64,7 @@ func (c *conn) takePush(items []wire.Reply) error {
 		f.frames = append(f.frames, items[2].Bytes)
 		f.mu.Unlock()
 		f.arrived.ring()
+		c.headroom.note(len(items[2].Bytes))
 	case "end":
 		if err := items[2].Err(); err != nil {
 			f.finish(public(err))

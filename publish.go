@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -36,36 +37,26 @@ type Publication struct {
 // buffer is full.
 func (c *Client) PublishDirect(ctx context.Context, topic string, payload []byte, attributes ...Attribute) error {
 	p := c.publisher
-	var scratch [scratchBytes]byte
-	r, err := p.check(scratch[:0], topic, payload, attributes, false)
-	if err != nil {
-		return err
-	}
 	p.mu.Lock()
-	if err := p.admit(ctx, directBatch); err != nil {
-		p.mu.Unlock()
-		return err
-	}
-	idle := len(p.queue) == 0
-	p.add(directBatch, &r, nil)
-	p.dispatch(idle)
-	return nil
+	err := p.enqueue(ctx, directBatch, &Publication{topic, payload, attributes, false}, nil)
+	p.dispatch()
+	return err
 }
 
 // Publish sends a message and waits for its outcome. If nothing matches the topic, the error is
 // [ErrNoRoute]. After any error but [ErrUnknownOutcome], the message was not stored. If ctx ends
 // once the message is queued, the error wraps both, and the message is still sent.
 func (c *Client) Publish(ctx context.Context, topic string, payload []byte, attributes ...Attribute) (Ack, error) {
-	return c.publishAndWait(ctx, topic, payload, attributes, false)
+	return c.publishAndWait(ctx, &Publication{topic, payload, attributes, false})
 }
 
 // Push is [Client.Publish] to the log of that name, which is made if needed.
 func (c *Client) Push(ctx context.Context, log string, payload []byte, attributes ...Attribute) (Ack, error) {
-	return c.publishAndWait(ctx, log, payload, attributes, true)
+	return c.publishAndWait(ctx, &Publication{log, payload, attributes, true})
 }
 
-func (c *Client) publishAndWait(ctx context.Context, topic string, payload []byte, attributes []Attribute, push bool) (Ack, error) {
-	w, err := c.publisher.submit(ctx, guaranteedBatch, topic, payload, attributes, push)
+func (c *Client) publishAndWait(ctx context.Context, m *Publication) (Ack, error) {
+	w, err := c.publisher.submit(ctx, guaranteedBatch, m)
 	if err != nil {
 		return Ack{Offset: NoOffset}, err
 	}
@@ -73,19 +64,13 @@ func (c *Client) publishAndWait(ctx context.Context, topic string, payload []byt
 }
 
 // submit sends one message for a caller who will wait for its outcome.
-func (p *publisher) submit(ctx context.Context, kind batchKind, topic string, payload []byte, attributes []Attribute, push bool) (*waiter, error) {
-	var scratch [scratchBytes]byte
-	r, err := p.check(scratch[:0], topic, payload, attributes, push)
-	if err != nil {
-		return nil, err
-	}
+func (p *publisher) submit(ctx context.Context, kind batchKind, m *Publication) (*waiter, error) {
+	w := newWaiter(1)
 	p.mu.Lock()
-	if err := p.admit(ctx, kind); err != nil {
+	if err := p.enqueue(ctx, kind, m, w); err != nil {
 		p.mu.Unlock()
 		return nil, err
 	}
-	w := newWaiter(1)
-	p.add(kind, &r, w)
 	p.dispatchNow()
 	return w, nil
 }
@@ -128,11 +113,11 @@ func (p *publisher) encodeAtomic(messages []Publication) (*buffer.Buffer, error)
 	records := buffer.Get(0)
 	var scratch [scratchBytes]byte
 	for i, m := range messages {
-		r, err := p.check(scratch[:0], m.Topic, m.Payload, m.Attributes, m.Push)
+		attributes, err := p.check(scratch[:0], &m)
 		if err != nil {
 			return nil, fmt.Errorf("message %d: %w", i, err)
 		}
-		if records.B = wire.AppendRecord(records.B, r.topic, r.attributes, r.payload, r.push); len(records.B) > most {
+		if records.B = wire.AppendRecord(records.B, m.Topic, attributes, m.Payload, m.Push); len(records.B) > most {
 			return nil, refuse(wire.TooLarge, "the atomic publish is over the limit of %d bytes", most)
 		}
 	}
@@ -164,30 +149,31 @@ func (c *Client) Flush(ctx context.Context) error {
 // scratchBytes of stack hold the attributes of most messages.
 const scratchBytes = 128
 
-// record is a checked message, which borrows from the caller.
-type record struct {
-	topic               string
-	attributes, payload []byte
-	push                bool
+// check refuses what the broker would. It returns the encoded attributes, in scratch if they fit.
+func (p *publisher) check(scratch []byte, m *Publication) ([]byte, error) {
+	if err := checkTopic(m.Topic, m.Push); err != nil {
+		return nil, err
+	}
+	if most := p.maxPayload.Load(); int64(len(m.Payload)) > most {
+		return nil, refuse(wire.TooLarge, "the payload is %d bytes; the limit is %d", len(m.Payload), most)
+	}
+	if len(m.Attributes) == 0 {
+		return nil, nil
+	}
+	return encodeAttributes(scratch, m.Attributes)
 }
 
-// check refuses what the broker would. It encodes the attributes into scratch, if they fit.
-func (p *publisher) check(scratch []byte, topic string, payload []byte, attributes []Attribute, push bool) (record, error) {
-	err := checkTopic(topic, push)
-	if most := p.maxPayload.Load(); err == nil && int64(len(payload)) > most {
-		err = refuse(wire.TooLarge, "the payload is %d bytes; the limit is %d", len(payload), most)
-	}
-	if err == nil && len(attributes) > 0 {
-		scratch, err = encodeAttributes(scratch, attributes)
-	}
-	return record{topic, scratch, payload, push}, err
-}
-
+// checkTopic lets only copies of name reach an error, so that what callers publish can stay on
+// their stacks.
 func checkTopic(name string, isLog bool) error {
-	if isLog {
-		return public(topic.CheckName("log name", name))
+	err := topic.Check([]byte(name))
+	if err == nil && (!isLog || !topic.Reserved(name)) {
+		return nil
 	}
-	return public(topic.Check(name))
+	if isLog {
+		err = topic.CheckName("log name", strings.Clone(name))
+	}
+	return public(err)
 }
 
 // waiter collects the outcomes that one call waits for. The publisher owns it until done rings.

@@ -34,6 +34,7 @@ type publisher struct {
 	queue         []*batch // not yet written to this connection
 	open          *batch   // the last of queue, while it takes more messages
 	sent          []*batch // written, and waiting for an answer
+	unannounced   bool     // the writer has not been told of open
 	spare         []*batch
 	sizeHint      int
 	outcomes      []outcome // scratch
@@ -73,20 +74,35 @@ func (p *publisher) full(kind batchKind) bool {
 	return p.bytes >= p.windowBytes || p.messages >= p.windowMessages
 }
 
-// add appends a message to the open batch, or to a new one. by is nil for a direct message.
-func (p *publisher) add(kind batchKind, r *record, by claimant) {
-	size := len(r.topic) + len(r.attributes) + len(r.payload) + wire.MaxRecordOverhead + len(wire.CRLF)
+// enqueue checks a message, waits for room, and appends it to the open batch or to a new one. The
+// caller holds mu. by is nil for a direct message.
+func (p *publisher) enqueue(ctx context.Context, kind batchKind, m *Publication, by claimant) error {
+	var scratch [scratchBytes]byte
+	attributes, err := p.check(scratch[:0], m)
+	if err != nil {
+		return err
+	}
+	if p.refusal != nil || p.full(kind) || ctx.Err() != nil { // spares most messages the call
+		if err := p.admit(ctx, kind); err != nil {
+			return err
+		}
+	}
+	size := len(m.Topic) + len(attributes) + len(m.Payload) + wire.MaxRecordOverhead + len(wire.CRLF)
 	b := p.open
 	if b == nil || b.kind != kind || len(b.buffer.B)+size > p.batchBytes || b.count == limit.BatchMessages {
 		b = p.begin(kind, size)
 	}
-	b.buffer.Grow(size)
 	before := len(b.buffer.B)
-	b.buffer.B = wire.AppendRecord(b.buffer.B, r.topic, r.attributes, r.payload, r.push)
-	p.charge(b, 1, len(b.buffer.B)-before)
+	if before+size > cap(b.buffer.B) {
+		b.buffer.Grow(size)
+	}
+	size = len(wire.AppendRecord(b.buffer.B[before:], m.Topic, attributes, m.Payload, m.Push))
+	b.buffer.B = b.buffer.B[:before+size]
+	p.charge(b, 1, size)
 	if by != nil {
 		b.claim(by, 1)
 	}
+	return nil
 }
 
 // begin queues an empty batch with room for size bytes.
@@ -104,7 +120,7 @@ func (p *publisher) begin(kind batchKind, size int) *batch {
 	b.kind, b.buffer = kind, buffer.Get(max(recordsAt+size, min(p.sizeHint, p.batchBytes)))
 	b.buffer.B = b.buffer.B[:recordsAt]
 	p.charge(b, 0, batchCharge)
-	p.queue, p.open = append(p.queue, b), b
+	p.queue, p.open, p.unannounced = append(p.queue, b), b, true
 	return b
 }
 
@@ -119,11 +135,12 @@ func (p *publisher) charge(b *batch, messages, bytes int) {
 	}
 }
 
-// dispatch unlocks mu and has the writer send what was added. wasIdle says that the queue was
-// empty before: otherwise the writer knows already.
-func (p *publisher) dispatch(wasIdle bool) {
+// dispatch unlocks mu and has the writer send what was added.
+func (p *publisher) dispatch() {
+	wake := p.unannounced
+	p.unannounced = false
 	p.mu.Unlock()
-	if wasIdle {
+	if wake {
 		p.queued.ring()
 	}
 }
@@ -137,7 +154,7 @@ func (p *publisher) dispatchNow() {
 			return
 		}
 	}
-	p.dispatch(true)
+	p.dispatch()
 }
 
 // runWriter is the writer of one connection.
@@ -165,7 +182,7 @@ func (p *publisher) writeQueue() {
 	if p.open != nil {
 		p.sizeHint = len(p.open.buffer.B)
 	}
-	p.taken, p.queue, p.open = p.queue, p.taken[:0], nil
+	p.taken, p.queue, p.open, p.unannounced = p.queue, p.taken[:0], nil, false
 	p.commands = p.commands[:0]
 	now := time.Now()
 	for _, b := range p.taken {

@@ -90,7 +90,7 @@ func (c *Client) request(ctx context.Context, topic string, payload []byte, attr
 	}
 	replyTo, reply := c.inbox.expect()
 	defer c.inbox.remove(replyTo)
-	w, err := c.publisher.submit(ctx, requestBatch, topic, payload, append(slices.Clip(attributes), ReplyTo(replyTo)), false)
+	w, err := c.publisher.submit(ctx, requestBatch, &Publication{topic, payload, append(slices.Clip(attributes), ReplyTo(replyTo)), false})
 	if err != nil {
 		return Message{}, err
 	}

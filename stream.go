@@ -35,32 +35,27 @@ func NewStream[T any](client *Client, onOutcome func(correlation T, ack Ack, err
 // Publish queues a message. It waits while the client's window is full, or the callback is a whole
 // window behind. If it returns an error, the message is not sent and has no outcome.
 func (s *Stream[T]) Publish(ctx context.Context, topic string, payload []byte, correlation T, attributes ...Attribute) error {
-	return s.publish(ctx, topic, payload, correlation, attributes, false)
+	return s.publish(ctx, &Publication{topic, payload, attributes, false}, correlation)
 }
 
 // Push is [Stream.Publish] to the log of that name, which is made if needed.
 func (s *Stream[T]) Push(ctx context.Context, log string, payload []byte, correlation T, attributes ...Attribute) error {
-	return s.publish(ctx, log, payload, correlation, attributes, true)
+	return s.publish(ctx, &Publication{log, payload, attributes, true}, correlation)
 }
 
-func (s *Stream[T]) publish(ctx context.Context, topic string, payload []byte, correlation T, attributes []Attribute, push bool) error {
+func (s *Stream[T]) publish(ctx context.Context, m *Publication, correlation T) error {
 	p := s.client.publisher
-	var scratch [scratchBytes]byte
-	r, err := p.check(scratch[:0], topic, payload, attributes, push)
-	if err != nil {
-		return err
-	}
 	p.mu.Lock()
 	// An outcome callback that publishes must not wait for outcome callbacks.
-	for err == nil && s.resolved-s.reported > int64(p.windowMessages) && p.refusal == nil && !s.client.callbacks.within(handlesOutcomes) {
-		err = p.freed.wait(ctx, &p.mu)
+	for s.resolved-s.reported > int64(p.windowMessages) && p.refusal == nil && !s.client.callbacks.within(handlesOutcomes) {
+		if p.freed.wait(ctx, &p.mu) != nil {
+			break
+		}
 	}
-	if err := p.admit(ctx, guaranteedBatch); err != nil {
+	if err := p.enqueue(ctx, guaranteedBatch, m, s); err != nil {
 		p.mu.Unlock()
 		return err
 	}
-	idle := len(p.queue) == 0
-	p.add(guaranteedBatch, &r, s)
 	s.values = append(s.values, correlation)
 	s.published++
 	p.unreported++
@@ -68,7 +63,7 @@ func (s *Stream[T]) publish(ctx context.Context, topic string, payload []byte, c
 		s.reporting = true
 		s.client.callbacks.start(handlesOutcomes, s.runReporter)
 	}
-	p.dispatch(idle)
+	p.dispatch()
 	return nil
 }
 

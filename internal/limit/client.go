@@ -17,9 +17,10 @@ const (
 	// ClientMaxWindowMessages leaves room for an atomic publish to overdraw the window.
 	ClientMaxWindowMessages = ProducerWindow - BatchMessages
 	ClientBatchBytes        = 256 << 10
-	ClientDirectBytes       = 1 << 20 // of direct messages that wait for a working socket
-	ClientFlowBytes         = 1 << 20 // received ahead of one handler or reader
-	ClientEvents            = 1_024   // that wait for their callback; later ones are dropped
+	ClientDirectBytes       = 1 << 20  // of direct messages that wait for a working socket
+	ClientFlowBytes         = 1 << 20  // received ahead of one handler or reader
+	ClientHeadroomBytes     = 16 << 20 // set aside in a process that receives fast
+	ClientEvents            = 1_024    // that wait for their callback; later ones are dropped
 
 	ClientConnectTimeout = 5 * time.Second
 	ClientRetryWait      = 500 * time.Millisecond

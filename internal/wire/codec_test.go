@@ -105,8 +105,9 @@ func TestACursorVisitsEveryMessage(t *testing.T) {
 		}
 		c := NewCursor(frame)
 		for i, w := range want {
-			more, header := c.Next(), Delivery{}
-			header, header.Runs = c.Delivery, nil
+			more := c.Next()
+			header := c.Delivery
+			header.Runs = nil
 			if !more || !reflect.DeepEqual(header, w.header) || c.Empty != w.empty || !sameRecord(c.Record, w.record) || !w.empty && c.Time != w.time {
 				t.Fatalf("step %d is %+v, want %+v", i, c, w)
 			}

@@ -28,10 +28,6 @@ func (r Reply) Err() error {
 
 // ReplyReader reads replies from a stream. One goroutine uses it at a time.
 type ReplyReader struct {
-	// Allocate, if set, supplies the memory of each bulk string. before holds the earlier items of
-	// the array or push that the string is in.
-	Allocate func(before []Reply, size int) []byte
-
 	in           *bufio.Reader
 	bytes, items int64 // what the current reply may still take
 }
@@ -45,10 +41,10 @@ func NewReplyReader(in io.Reader) *ReplyReader {
 // Read returns the next reply. After an error, framing is lost.
 func (r *ReplyReader) Read() (Reply, error) {
 	r.bytes, r.items = limit.ReplyBytes, limit.ReplyItems
-	return r.read(nil, 0)
+	return r.read(0)
 }
 
-func (r *ReplyReader) read(before []Reply, depth int) (Reply, error) {
+func (r *ReplyReader) read(depth int) (Reply, error) {
 	line, err := r.in.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
 		return Reply{}, Errorf(Protocol, "a line of the answer is over %d bytes", limit.ReplyLineBytes)
@@ -78,7 +74,7 @@ func (r *ReplyReader) read(before []Reply, depth int) (Reply, error) {
 	case n == -1:
 		reply.Type = TypeNull
 	case reply.Type == TypeBulk:
-		reply.Bytes, err = r.bulk(before, n)
+		reply.Bytes, err = r.bulk(n)
 	case reply.Type == TypeMap:
 		reply.Items, err = r.list(2*min(n, limit.ReplyItems), depth)
 	default:
@@ -96,16 +92,11 @@ func (r *ReplyReader) take(size int64) error {
 	return nil
 }
 
-func (r *ReplyReader) bulk(before []Reply, size int64) ([]byte, error) {
+func (r *ReplyReader) bulk(size int64) ([]byte, error) {
 	if err := r.take(size); err != nil {
 		return nil, err
 	}
-	var b []byte
-	if r.Allocate != nil {
-		b = r.Allocate(before, int(size))
-	} else {
-		b = make([]byte, size)
-	}
+	b := make([]byte, size)
 	if _, err := io.ReadFull(r.in, b); err != nil {
 		return nil, err
 	}
@@ -126,7 +117,7 @@ func (r *ReplyReader) list(count int64, depth int) ([]Reply, error) {
 	}
 	items := make([]Reply, 0, min(count, 16))
 	for range count {
-		item, err := r.read(items, depth+1)
+		item, err := r.read(depth + 1)
 		if err != nil {
 			return nil, err
 		}

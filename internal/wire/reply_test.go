@@ -49,9 +49,6 @@ func FuzzReply(f *testing.F) {
 	f.Add([]byte("%1\r\n_\r\n*1\r\n-ERR"))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		whole, piecemeal := NewReplyReader(bytes.NewReader(b)), NewReplyReader(iotest.OneByteReader(bytes.NewReader(b)))
-		// A string longer than the input fails either way, so it need not be allocated in full.
-		whole.Allocate = func(_ []Reply, size int) []byte { return make([]byte, min(size, len(b))) }
-		piecemeal.Allocate = whole.Allocate
 		one, oneErr := whole.Read()
 		other, otherErr := piecemeal.Read()
 		if (oneErr == nil) != (otherErr == nil) || !reflect.DeepEqual(one, other) {
