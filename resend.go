@@ -11,8 +11,6 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-// This file is what becomes of a publisher's batches when connections come and go.
-
 var errDirectLost = unknown(errors.New("the connection was lost before direct messages were confirmed"))
 
 // attach resumes publishing on c, beginning with what had no answer.
@@ -32,7 +30,6 @@ func (p *publisher) attach(c *conn) {
 func (p *publisher) detach(cause error) {
 	p.mu.Lock()
 	c := p.conn
-	p.conn = nil
 	p.mu.Unlock()
 	if c == nil {
 		return
@@ -42,6 +39,7 @@ func (p *publisher) detach(cause error) {
 	defer p.writeMu.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.conn = nil // only now, so that a flush sees either the connection's backlog or its loss
 	if _, blind := c.backlog(); blind > 0 {
 		p.directLost = true
 	}
