@@ -72,15 +72,17 @@ func FuzzConnection(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
 		n := startWith(t, Options{}, broker.Options{MaxMessageBytes: 1 << 10})
-		for _, text := range []string{string(input), "PING\n"} {
+		dial := func() *client {
 			ours, theirs := net.Pipe()
 			n.ServeConn(theirs)
-			ours.SetDeadline(time.Now().Add(patience))
-			_, _ = io.WriteString(ours, text) // the server may rightly hang up
-			if text == "PING\n" {
-				n.wrap(ours).expect("+PONG")
-			}
-			ours.Close()
+			return n.wrap(ours)
 		}
+		c := dial()
+		go func() { _, _ = io.Copy(io.Discard, c) }()
+		// The server may rightly hang up, or stop reading while a command waits.
+		c.SetWriteDeadline(time.Now().Add(time.Second))
+		_, _ = c.Write(input)
+		c.Close()
+		dial().script("> PING\n+PONG")
 	})
 }
