@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -74,7 +75,11 @@ func (p *jsonParser) decode(line []byte) error {
 	end := p.decoder.InputOffset() + int64(len(line))
 	err := p.decoder.Decode(&p.message)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("the field %q cannot be a JSON %s", wrong.Field, wrong.Value)
+		want := "a string"
+		if wrong.Type.ConvertibleTo(reflect.TypeFor[int]()) {
+			want = "a whole number, without quotes or a point"
+		}
+		return fmt.Errorf("the field %q must be %s", wrong.Field, want)
 	}
 	switch {
 	case err != nil && strings.HasPrefix(err.Error(), "json: unknown field"):
@@ -93,6 +98,8 @@ func (m *jsonMessage) payload() ([]byte, error) {
 		return nil, errors.New(`the object needs either "payload" or "payload_base64"`)
 	case m.PayloadBase64 != nil:
 		return *m.PayloadBase64, nil
+	case m.Payload[0] == 'n': // what jq makes of a missing field
+		return nil, errors.New(`"payload" is null: write "" for an empty message`)
 	case m.Payload[0] != '"':
 		return m.Payload, nil
 	case bytes.IndexByte(m.Payload, '\\') < 0:

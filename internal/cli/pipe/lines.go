@@ -31,7 +31,7 @@ type Lines struct {
 }
 
 // NewLines reads lines of up to maxBytes. It takes the input as text: a byte order mark is obeyed
-// and removed, CRLF ends a line, and empty lines are skipped. With exact, only LF is special.
+// and removed, CRLF ends a line, and blank lines are skipped. With exact, only LF is special.
 func NewLines(r io.Reader, maxBytes int, exact bool) *Lines {
 	return &Lines{in: bufio.NewReaderSize(r, bufferBytes), maxBytes: maxBytes, exact: exact}
 }
@@ -50,7 +50,7 @@ func (l *Lines) Next() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(line) > 0 || l.exact {
+		if l.exact || len(bytes.TrimSpace(line)) > 0 {
 			return line, nil
 		}
 		l.Skipped++
@@ -84,6 +84,8 @@ func (l *Lines) read() ([]byte, error) {
 		return nil, tooLong(l.maxBytes)
 	case !errors.Is(err, io.EOF) || len(line) == 0:
 		return nil, err
+	case l.Number == 1 && !l.exact && bytes.ContainsRune(bytes.TrimSpace(line), '\r'):
+		return nil, errors.New(`the input's lines end in CR alone: pass it through tr '\r' '\n', or use --exact to send it as one`)
 	}
 	if !l.exact {
 		line = bytes.TrimSuffix(line, []byte("\r"))

@@ -1,7 +1,6 @@
 package pipe
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 
@@ -56,9 +55,6 @@ func FromLines(r io.Reader, maxBytes int, exact, json bool) *Source {
 	s := &Source{unit: "line", json: json, lines: NewLines(r, maxBytes, exact)}
 	s.next = func() ([]byte, error) {
 		line, err := s.lines.Next()
-		for json && err == nil && len(bytes.TrimSpace(line)) == 0 {
-			line, err = s.lines.Next()
-		}
 		s.number = s.lines.Number
 		return line, err
 	}

@@ -26,13 +26,22 @@ func payloads(s *Source) (all []string, err error) {
 
 func TestTextAsPeopleSaveIt(t *testing.T) {
 	for _, text := range []string{
-		"a\né\n", "a\né", "a\r\né\r\n", "\uFEFFa\né\n", "\n\r\na\n\né\n\n",
+		"a\né\n", "a\né", "a\r\né\r\n", "\uFEFFa\né\n", "\n\r\na\n  \né\n\n",
 		"\xff\xfea\x00\r\x00\n\x00\xe9\x00", "\xfe\xff\x00a\x00\n\x00\xe9",
 	} {
 		got, err := payloads(FromLines(iotest.OneByteReader(strings.NewReader(text)), 2, false, false))
 		if err != nil || !slices.Equal(got, []string{"a", "é"}) {
 			t.Errorf("%q: got %q, %v", text, got, err)
 		}
+	}
+}
+
+func TestCarriageReturnAlone(t *testing.T) {
+	if got, err := payloads(FromLines(strings.NewReader("a\rb\r"), 10, false, false)); err == nil || !strings.Contains(err.Error(), "CR alone") {
+		t.Errorf("as the only line ending: got %q, %v", got, err)
+	}
+	if got, err := payloads(FromLines(strings.NewReader("a\rb\n"), 10, false, false)); err != nil || !slices.Equal(got, []string{"a\rb"}) {
+		t.Errorf("within a line: got %q, %v", got, err)
 	}
 }
 
@@ -92,7 +101,9 @@ func TestBadJSONNamesTheCause(t *testing.T) {
 		`{"topic":"a"}`:                         "needs either",
 		`{"payload":"","payload_base64":""}`:    "needs either",
 		`{"payload_base64":"!"}`:                "base64",
-		`{"payload":1,"topic":2}`:               `"topic" cannot be a JSON number`,
+		`{"payload":1,"topic":2}`:               `"topic" must be a string`,
+		`{"payload":1,"priority":"2"}`:          "a whole number",
+		`{"payload":null}`:                      "is null",
 		`{"payload":1,"headers":["a"]}`:         "must be an object",
 		`{"payload":1,"headers":{"a":{"b":1}}}`: "must be a string",
 		"{\"payload\":\"caf\xe9\"}":             "not UTF-8",
