@@ -49,12 +49,13 @@ type batch struct {
 
 // claim says who gets the outcomes of count consecutive messages.
 type claim struct {
-	claimant claimant
+	claimant *claimant
 	count    int
 }
 
-// claimant gets the outcomes of its messages in order, under the publisher's lock.
-type claimant interface{ resolve(outcome) }
+// claimant gets the outcomes of its messages in order, under the publisher's lock. Its address
+// identifies it, which is cheaper to compare for each message than an interface.
+type claimant func(outcome)
 
 // outcome is the verdict on count consecutive messages, of which ack describes the first.
 type outcome struct {
@@ -68,14 +69,19 @@ func failure(count int, err error) outcome { return outcome{count, Ack{Offset: N
 // take splits off the first count messages.
 func (o *outcome) take(count int) outcome {
 	first := outcome{count, o.ack, o.err}
-	o.count -= count
-	if o.ack.Offset != NoOffset {
-		o.ack.Offset += int64(count)
-	}
+	o.count, o.ack = o.count-count, o.ack.after(count)
 	return first
 }
 
-func (b *batch) claim(by claimant, count int) {
+// after returns the acknowledgement of the message count places later in the same outcome.
+func (a Ack) after(count int) Ack {
+	if a.Offset != NoOffset {
+		a.Offset += int64(count)
+	}
+	return a
+}
+
+func (b *batch) claim(by *claimant, count int) {
 	if last := len(b.claims) - 1; last >= 0 && b.claims[last].claimant == by {
 		b.claims[last].count += count
 	} else {
@@ -136,7 +142,7 @@ func (b *batch) distribute(outcomes []outcome) {
 	for _, c := range b.claims {
 		for c.count > 0 {
 			share := outcomes[0].take(min(c.count, outcomes[0].count))
-			c.claimant.resolve(share)
+			(*c.claimant)(share)
 			if c.count -= share.count; outcomes[0].count == 0 {
 				outcomes = outcomes[1:]
 			}

@@ -67,7 +67,7 @@ func (c *Client) publishAndWait(ctx context.Context, m *Publication) (Ack, error
 func (p *publisher) submit(ctx context.Context, kind batchKind, m *Publication) (*waiter, error) {
 	w := newWaiter(1)
 	p.mu.Lock()
-	if err := p.enqueue(ctx, kind, m, w); err != nil {
+	if err := p.enqueue(ctx, kind, m, &w.claimant); err != nil {
 		p.mu.Unlock()
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (c *Client) PublishAtomic(ctx context.Context, messages ...Publication) ([]
 	b := p.begin(atomicBatch, len(records.B)+len(wire.CRLF))
 	b.buffer.B = append(b.buffer.B, records.B...)
 	p.charge(b, len(messages), len(records.B))
-	b.claim(w, len(messages))
+	b.claim(&w.claimant, len(messages))
 	p.dispatchNow()
 	if err := w.await(ctx); err != nil {
 		return nil, err
@@ -178,13 +178,18 @@ func checkTopic(name string, isLog bool) error {
 
 // waiter collects the outcomes that one call waits for. The publisher owns it until done rings.
 type waiter struct {
-	missing int
-	acks    []Ack
-	err     error
-	done    bell
+	claimant claimant
+	missing  int
+	acks     []Ack
+	err      error
+	done     bell
 }
 
-var waiters = sync.Pool{New: func() any { return &waiter{done: newBell()} }}
+var waiters = sync.Pool{New: func() any {
+	w := &waiter{done: newBell()}
+	w.claimant = w.resolve
+	return w
+}}
 
 func newWaiter(count int) *waiter {
 	w, _ := waiters.Get().(*waiter)

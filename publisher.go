@@ -76,7 +76,7 @@ func (p *publisher) full(kind batchKind) bool {
 
 // enqueue checks a message, waits for room, and appends it to the open batch or to a new one. The
 // caller holds mu. by is nil for a direct message.
-func (p *publisher) enqueue(ctx context.Context, kind batchKind, m *Publication, by claimant) error {
+func (p *publisher) enqueue(ctx context.Context, kind batchKind, m *Publication, by *claimant) error {
 	var scratch [scratchBytes]byte
 	attributes, err := p.check(scratch[:0], m)
 	if err != nil {

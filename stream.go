@@ -8,6 +8,7 @@ import "context"
 type Stream[T any] struct {
 	client    *Client
 	onOutcome func(T, Ack, error)
+	claimant  claimant
 
 	// The publisher's lock covers these, so that a publish takes one lock.
 	values                        []T       // that the reporter has not taken
@@ -29,7 +30,9 @@ func NewStream[T any](client *Client, onOutcome func(correlation T, ack Ack, err
 	if onOutcome == nil {
 		onOutcome = func(T, Ack, error) {}
 	}
-	return &Stream[T]{client: client, onOutcome: onOutcome, arrived: newBell()}
+	s := &Stream[T]{client: client, onOutcome: onOutcome, arrived: newBell()}
+	s.claimant = s.resolve
+	return s
 }
 
 // Publish queues a message. It waits while the client's window is full, or the callback is a whole
@@ -52,7 +55,7 @@ func (s *Stream[T]) publish(ctx context.Context, m *Publication, correlation T) 
 			break
 		}
 	}
-	if err := p.enqueue(ctx, guaranteedBatch, m, s); err != nil {
+	if err := p.enqueue(ctx, guaranteedBatch, m, &s.claimant); err != nil {
 		p.mu.Unlock()
 		return err
 	}
@@ -127,21 +130,26 @@ func (s *Stream[T]) runReporter() {
 // that have had their turn.
 func (s *Stream[T]) report(used *int) (count int) {
 	p, stopped := s.client.publisher, &s.client.callbacks.stopped
+	// The loop keeps to locals, as publishers on other cores are writing next to the fields.
+	onOutcome, values := s.onOutcome, s.takenValues[*used:]
 	for _, o := range s.takenOutcomes {
-		for o.count > 0 {
-			if *used == len(s.takenValues) {
+		ack := o.ack
+		for range o.count {
+			if len(values) == 0 {
 				clear(s.takenValues)
 				p.mu.Lock()
-				s.takenValues, s.values, *used = s.values, s.takenValues[:0], 0
+				s.takenValues, s.values = s.values, s.takenValues[:0]
 				p.mu.Unlock()
+				values = s.takenValues
 			}
 			if stopped.Load() {
 				return count
 			}
-			s.onOutcome(s.takenValues[*used], o.take(1).ack, o.err)
-			*used++
+			onOutcome(values[0], ack, o.err)
+			values, ack = values[1:], ack.after(1)
 			count++
 		}
 	}
+	*used = len(s.takenValues) - len(values)
 	return count
 }
