@@ -79,6 +79,20 @@ func (s *Stream) Forget(id uint64) (freedBytes int) {
 	return freedBytes
 }
 
+// Retain is Forget for the runs that hold none of keep, wherever they are. It visits every run.
+func (s *Stream) Retain(keep Ranges) (freedBytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tail = slices.DeleteFunc(s.tail, func(t tailRun) bool {
+		needed := len(keep.touching(t.ids())) > 0
+		if !needed {
+			freedBytes += len(t.bytes) + TailRunBytes
+		}
+		return !needed
+	})
+	return freedBytes
+}
+
 // findTail returns the first tail run that ends after id.
 func (s *Stream) findTail(id uint64) int {
 	i := sort.Search(len(s.tail), func(i int) bool { return s.tail[i].first > id })

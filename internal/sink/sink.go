@@ -12,7 +12,7 @@ import (
 )
 
 // Sink is a log, queue or cache. These methods are called by the one goroutine that applies the
-// journal, in its order. They do no I/O and read no clock, so replay gives the same result.
+// journal, in its order. They do no I/O, and what they store does not depend on the clock.
 type Sink interface {
 	// Append stores a run.
 	Append(Run)
@@ -28,6 +28,12 @@ type Sink interface {
 	Close(cause error)
 }
 
+// Expiring is a sink with limits that the clock must enforce.
+type Expiring interface {
+	// Expired returns the change that removes what is past them, or nil. Any goroutine may call it.
+	Expired(now int64) (change []byte, err error)
+}
+
 // Run is a run on its way into a sink.
 type Run struct {
 	wire.Run
@@ -35,6 +41,8 @@ type Run struct {
 	Bytes []byte
 	// Position is its place in the active journal file, or 0 on the way into a memory-only sink.
 	Position int
+	// DeadLetters says that another queue gave these messages up.
+	DeadLetters bool
 }
 
 // Checkpoint collects what the sinks want saved.

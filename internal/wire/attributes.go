@@ -85,12 +85,17 @@ func AppendHeader[N, V Text](dst []byte, name N, value V) []byte {
 	return AppendBytes(AppendBytes(append(dst, tagHeader), name), value)
 }
 
+// CheckAttributeSize is for messages that are being published. A dead letter may be a little larger.
+func CheckAttributeSize(attributes []byte) error {
+	if len(attributes) > limit.AttributeBytes {
+		return Errorf(TooLarge, "headers and other attributes are %d bytes; the limit is %d", len(attributes), limit.AttributeBytes)
+	}
+	return nil
+}
+
 // ParseAttributes decodes and checks a record's attributes.
 func ParseAttributes(b []byte) (Attributes, error) {
 	var a Attributes
-	if len(b) > limit.AttributeBytes {
-		return a, Errorf(TooLarge, "headers and other attributes are %d bytes; the limit is %d", len(b), limit.AttributeBytes)
-	}
 	for d := NewDecoder(b); d.More(); {
 		number := func() int64 { return int64(min(d.Uint(), 1<<62)) }
 		switch tag := d.Byte(); tag {

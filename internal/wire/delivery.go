@@ -18,12 +18,18 @@ type DeliveryFlags uint16
 const (
 	// Reset says that the source began anew, so ids from before it mean nothing.
 	Reset DeliveryFlags = 1 << iota
+	// Redelivered says that a queue may have delivered the messages before.
+	Redelivered
+	// Snapshot marks a cache's stored messages, as against its later updates.
+	Snapshot
+	// Complete, on an empty delivery, ends a snapshot.
+	Complete
 )
 
 // Delivery is a delivery taken apart.
 type Delivery struct {
 	Flags   DeliveryFlags
-	Attempt int    // from a queue: which delivery attempt this is, from 1
+	Attempt int    // from a queue: which attempt this is, from 1; when browsing, how many failed
 	First   uint64 // the first message's id: in a log, its offset
 	Lost    uint64 // how many messages were dropped or removed just before the first
 	Tag     uint64 // from a queue: what settles the first message; the others count up from it

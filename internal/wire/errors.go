@@ -37,6 +37,9 @@ const (
 	Failed
 	Closing
 	NotLeader
+	NoQueue
+	NoCache
+	Stale
 )
 
 // CodeInfo is one row of the error table.
@@ -74,6 +77,9 @@ var Codes = [...]CodeInfo{
 	Failed:     {"FAILED", http.StatusServiceUnavailable, true, "the disk failed; the outcome is unknown until the broker restarts"},
 	Closing:    {"CLOSING", http.StatusServiceUnavailable, true, "the broker is shutting down; nothing was done"},
 	NotLeader:  {"NOTLEADER", http.StatusServiceUnavailable, true, "this node does not lead; the outcome is unknown"},
+	NoQueue:    {"NOQUEUE", http.StatusNotFound, false, "there is no such queue"},
+	NoCache:    {"NOCACHE", http.StatusNotFound, false, "there is no such cache"},
+	Stale:      {"STALE", http.StatusConflict, false, "the delivery was already settled, or timed out, expired or was purged"},
 }
 
 // Info returns the code's row. A code from a newer peer reads as Internal.

@@ -1,0 +1,32 @@
+package limit
+
+import "time"
+
+// Queues.
+const (
+	QueueNameBytes    = 200 // leaves room for the reserved topic, and for the dead-letter queue's suffix
+	ConsumerNameBytes = 250
+	Consumers         = 100_000 // of one queue, counting fetches that hold messages
+	Prefetch          = 65_536
+	FetchCount        = 10_000
+	// Parked is how many messages of one queue may wait in memory: behind a busy key, for a retry,
+	// or for redelivery. At the limit the queue starts no further message until some move on.
+	Parked = 100_000
+	// OpenMessages bounds the parked and in-flight messages of all queues together. Past it, a queue
+	// that has FairOpenMessages starts no further message.
+	OpenMessages     = 1_000_000
+	FairOpenMessages = 256
+
+	DefaultAttempts   = 20
+	Attempts          = 65_535
+	DefaultBackoff    = 250 * time.Millisecond
+	DefaultMaxBackoff = 5 * time.Minute
+	DefaultLease      = 30 * time.Second
+)
+
+// Caches.
+const (
+	CacheDepth = 100_000
+	// WatcherTopics is how many changed topics may wait for a watcher that takes only the latest values.
+	WatcherTopics = 100_000
+)

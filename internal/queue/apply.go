@@ -1,0 +1,122 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+const ledgerPart = "ledger"
+
+// Configure applies new settings.
+func (q *Queue) Configure(config wire.QueueConfig) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.config = config
+	for _, l := range q.ledger.ready {
+		l.headAt = 0
+	}
+	q.d.wake(0)
+}
+
+// Append implements sink.Sink. The messages of a run agree in priority and delay, and in having a time to live.
+func (q *Queue) Append(run sink.Run) {
+	a := stored{record: run.Records}.attributes()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	number := laneFor(&q.config, a.Priority, a.Delay)
+	if run.DeadLetters {
+		number = deadLane
+	}
+	l := q.ledger.lane(number)
+	if q.memory {
+		run.Bytes = slices.Clone(run.Bytes)
+		q.chargeMemory(len(run.Bytes) + segment.TailRunBytes)
+	}
+	l.stream.Append(run.Bytes, run.Count, run.Position)
+	l.next, l.count, l.bytes = l.next+uint64(run.Count), l.count+int64(run.Count), l.bytes+int64(len(run.Records))
+	if l.mortal = l.mortal || a.TTL > 0 || q.config.TTLMs > 0; l.delayed() {
+		q.d.wake(run.Time + int64(shortestDelay(number)))
+	} else if l.mortal {
+		q.d.wake(run.Time + headEvery)
+	}
+	if number == 0 {
+		q.early.dropBefore(l.next)
+	}
+}
+
+func (q *Queue) chargeMemory(bytes int) {
+	q.memoryBytes += int64(bytes)
+	q.home.Memory.Take(bytes)
+}
+
+// Change implements sink.Sink.
+func (q *Queue) Change(change []byte) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if change[0] == opPurge {
+		q.ledger.purge()
+		q.d.purged(q.now())
+		q.purges++
+		return
+	}
+	q.ledger.apply(change)
+	q.d.changeApplied()
+}
+
+// Notify implements sink.Sink.
+func (q *Queue) Notify() {
+	q.mu.Lock()
+	if q.memory {
+		q.freeMemory()
+	}
+	q.unlock(q.now(), false)
+}
+
+// freeMemory drops settled runs from the lanes' heads and, once they outweigh the rest, from anywhere.
+func (q *Queue) freeMemory() {
+	for _, l := range q.ledger.lanes {
+		q.chargeMemory(-l.stream.Forget(l.unsettled.from(0).First))
+	}
+	held := q.ledger.usage()
+	if needed := held.Bytes + held.Count*(wire.RunHeaderSize+segment.TailRunBytes); q.memoryBytes > 2*max(needed, q.memoryKept)+1<<20 {
+		for _, l := range q.ledger.lanes {
+			q.chargeMemory(-l.stream.Retain(l.unsettled.ranges()))
+		}
+		q.memoryKept = q.memoryBytes
+	}
+	q.memoryKept = min(q.memoryKept, q.memoryBytes)
+}
+
+// Checkpoint implements sink.Sink.
+func (q *Queue) Checkpoint(c *sink.Checkpoint) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, l := range q.ledger.lanes {
+		c.Streams = append(c.Streams, segment.Change{Stream: l.stream, End: l.next, Keep: l.unsettled.ranges()})
+	}
+	if c.State[q.home.Key(ledgerPart)] = nil; !q.deleted {
+		c.State[q.home.Key(ledgerPart)] = q.ledger.encode()
+	}
+}
+
+// Delete implements sink.Sink.
+func (q *Queue) Delete() {
+	q.end(wire.Errorf(wire.NoQueue, "queue %q was deleted", q.name))
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.deleted = true
+	q.ledger.purge()
+}
+
+// Close implements sink.Sink.
+func (q *Queue) Close(cause error) {
+	q.end(cause)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, l := range q.ledger.lanes {
+		l.stream.Detach()
+	}
+}

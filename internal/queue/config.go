@@ -1,0 +1,56 @@
+package queue
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// DeadSuffix ends the default name of a dead-letter queue.
+const DeadSuffix = ".dead"
+
+// CheckName returns an error for a name that no queue can have.
+func CheckName(name string) error {
+	if err := topic.CheckName("queue name", name); err != nil {
+		return err
+	}
+	if len(strings.TrimSuffix(name, DeadSuffix)) > limit.QueueNameBytes {
+		return wire.Errorf(wire.BadTopic, "the queue name is %d bytes; the limit is %d", len(name), limit.QueueNameBytes)
+	}
+	return nil
+}
+
+// Complete fills in the defaults, and returns an error for settings that make no sense.
+func Complete(c *wire.QueueConfig) error {
+	c.Memory = c.Memory || c.Temporary
+	c.MaxAttempts = cmp.Or(c.MaxAttempts, limit.DefaultAttempts)
+	c.BackoffMs = cmp.Or(c.BackoffMs, limit.DefaultBackoff.Milliseconds())
+	c.MaxBackoffMs = cmp.Or(c.MaxBackoffMs, max(limit.DefaultMaxBackoff.Milliseconds(), c.BackoffMs))
+	// A queue that is named like a dead-letter queue keeps its own.
+	c.DeadLetter = cmp.Or(c.DeadLetter, strings.TrimSuffix(c.Name, DeadSuffix)+DeadSuffix)
+	if err := cmp.Or(CheckName(c.Name), CheckName(c.DeadLetter)); err != nil {
+		return err
+	}
+	within := func(ms int64, most time.Duration) bool { return ms >= 0 && ms <= most.Milliseconds() }
+	switch {
+	case c.MaxCount < 0 || c.MaxBytes < 0:
+		return wire.Errorf(wire.Invalid, "the limits of queue %q cannot be negative; 0 means no limit", c.Name)
+	case c.MaxAttempts < wire.NoAttemptLimit || c.MaxAttempts > limit.Attempts:
+		return wire.Errorf(wire.Invalid, "the attempts of queue %q must be from 1 to %d, or %d for no limit", c.Name, limit.Attempts, wire.NoAttemptLimit)
+	case !within(c.TTLMs, limit.TimeToLive):
+		return wire.Errorf(wire.Invalid, "the time to live of queue %q must be from 0 to %v", c.Name, limit.TimeToLive)
+	case !within(c.AckTimeoutMs, limit.Delay) || !within(c.BackoffMs, limit.Delay) || !within(c.MaxBackoffMs, limit.Delay):
+		return wire.Errorf(wire.Invalid, "the timeout and backoff of queue %q must be from 0 to %v", c.Name, limit.Delay)
+	}
+	return nil
+}
+
+// backoff returns the wait after the given number of failures.
+func backoff(c *wire.QueueConfig, failures int) time.Duration {
+	// The shift cannot overflow: a backoff is below 2^35 ms.
+	return wire.Duration(min(c.BackoffMs<<min(failures-1, 27), c.MaxBackoffMs))
+}

@@ -1,0 +1,126 @@
+package queue
+
+import (
+	"cmp"
+	"io"
+	"math/rand/v2"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Consumer is a sink.Flow from a queue.
+type Consumer struct {
+	queue      *Queue
+	dispatcher *dispatcher // that it is bound to
+	holder     *holder
+}
+
+// Bind adds a consumer.
+func (q *Queue) Bind(o wire.BindOptions, wake func()) (*Consumer, error) {
+	if min(o.Prefetch, o.MinPrefetch) < 0 || max(o.Prefetch, o.MinPrefetch) > limit.Prefetch {
+		return nil, wire.Errorf(wire.Invalid, "the prefetch must be from 1 to %d, or 0 to follow the consumer's pace", limit.Prefetch)
+	}
+	h := &holder{name: o.Name, wake: wake, cutThrough: o.CutThrough, window: o.Prefetch}
+	if o.Prefetch == 0 {
+		h.minWindow = max(o.MinPrefetch, 1)
+		h.window = h.minWindow
+	}
+	return q.bind(h)
+}
+
+// Fetch adds a consumer for one frame. What it has taken when it is closed stays under its lease.
+func (q *Queue) Fetch(o wire.FetchOptions, wake func()) (*Consumer, error) {
+	h := &holder{name: o.Name, wake: wake, window: cmp.Or(o.Count, 1), lease: cmp.Or(wire.Duration(o.LeaseMs), limit.DefaultLease)}
+	if h.window < 0 || h.window > limit.FetchCount {
+		return nil, wire.Errorf(wire.Invalid, "a fetch takes from 1 to %d messages", limit.FetchCount)
+	}
+	if h.lease < 0 || h.lease > limit.Delay {
+		return nil, wire.Errorf(wire.Invalid, "a lease must be from 1 ms to %v", limit.Delay)
+	}
+	return q.bind(h)
+}
+
+func (q *Queue) bind(h *holder) (*Consumer, error) {
+	if len(h.name) > limit.ConsumerNameBytes {
+		return nil, wire.Errorf(wire.Invalid, "the consumer's name is %d bytes; the limit is %d", len(h.name), limit.ConsumerNameBytes)
+	}
+	h.id = 1 + rand.Uint64N(1<<53-1)
+	q.mu.Lock()
+	defer q.unlock(q.now(), false)
+	if q.ended != nil {
+		return nil, q.ended
+	}
+	if err := q.d.bind(h); err != nil {
+		return nil, err
+	}
+	return &Consumer{queue: q, dispatcher: q.d, holder: h}, nil
+}
+
+// Holder returns what settlements name the consumer by.
+func (c *Consumer) Holder() uint64 { return c.holder.id }
+
+// Next implements sink.Flow.
+func (c *Consumer) Next(maxBytes int) (*buffer.Buffer, error) {
+	var out sink.Framer
+	q := c.queue
+	err := q.run(func(now int64) (bool, error) {
+		switch {
+		case c.holder.closed:
+			return true, io.EOF
+		case c.dispatcher != q.d:
+			return true, cmp.Or(q.ended, error(wire.Errorf(wire.NotLeader, "the queue's leader has changed")))
+		}
+		return q.d.take(c.holder, &out, max(maxBytes, 1), &q.shelf, now), nil
+	})
+	if frame := out.Finish(); frame != nil {
+		return frame, nil // the next call meets the error again
+	}
+	return nil, err
+}
+
+// Close implements sink.Flow. It is an orderly unbind: what the consumer holds is redelivered at once,
+// and no attempt is counted.
+func (c *Consumer) Close() { c.end(true) }
+
+// Abort ends a consumer that is gone without a word. All that it holds has failed an attempt.
+func (c *Consumer) Abort() { c.end(false) }
+
+func (c *Consumer) end(orderly bool) {
+	q := c.queue
+	q.mu.Lock()
+	now := q.now()
+	defer q.unlock(now, false)
+	switch h := c.holder; {
+	case c.dispatcher != q.d || h.closed:
+		h.closed = true
+	case h.lease > 0:
+		h.closed = true
+		q.d.roomMade(h, now)
+	default:
+		q.d.unbind(h, orderly, now)
+	}
+}
+
+// Settle obeys verdicts, and returns how many deliveries they named that are no longer held. The
+// caller then journals the changes. If that dead-letters a message, it first moves the leaving ones.
+func (q *Queue) Settle(settlements []wire.Settlement) (stale uint64, leaving int, err error) {
+	for _, s := range settlements {
+		if s.Verdict > wire.Release || s.Delay < wire.NoDelayGiven || s.Delay > limit.Delay || s.Count > 1<<32 || s.Tag > 1<<63 {
+			return 0, 0, wire.Errorf(wire.Invalid, "a settlement needs a known verdict, and a delay from 0 to %v", limit.Delay)
+		}
+	}
+	q.mu.Lock()
+	now := q.now()
+	defer q.unlock(now, true)
+	before := len(q.d.leaving)
+	for i := range settlements {
+		stale += q.d.settle(&settlements[i], now)
+	}
+	if len(q.d.leaving) > before {
+		leaving = len(q.d.leaving)
+	}
+	return stale, leaving, q.ended
+}

@@ -1,0 +1,87 @@
+package queue
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Info describes the queue. It may read the disk.
+func (q *Queue) Info() wire.QueueInfo {
+	q.mu.Lock()
+	now := q.now()
+	info := q.d.info(now)
+	var heads []browsedLane
+	for _, l := range q.ledger.ready {
+		if first := l.unsettled.from(0).First; first < l.next {
+			heads = append(heads, browsedLane{l, segment.Range{First: first, End: l.next}})
+		}
+	}
+	q.mu.Unlock()
+	for _, head := range heads {
+		first := buffer.Get(0)
+		head.ids.End = head.ids.First + 1
+		if _, err := head.stream.Read(first, head.ids, 0); err == nil && len(first.B) > 0 {
+			run, _ := wire.ParseRun(first.B)
+			info.OldestAgeMs = max(info.OldestAgeMs, time.Duration(now-run.Time).Milliseconds())
+		}
+		first.Release()
+	}
+	return info
+}
+
+func (d *dispatcher) info(now int64) wire.QueueInfo {
+	info := wire.QueueInfo{
+		QueueConfig: *d.config, Ready: int64(d.again.Len() + d.parked), InFlight: int64(d.held), Parked: int64(d.parked),
+		Delayed: int64(d.ripening.Len()), Bytes: d.usage().Bytes,
+		Delivered: d.delivered, Redelivered: d.redelivered, DeadLettered: d.deadLettered,
+	}
+	count := func(at int64) {
+		if at > now {
+			info.Delayed++
+		} else {
+			info.Ready++
+		}
+	}
+	d.waiting.Scan(func(m message) bool { count(m.at); return true })
+	for _, f := range d.unsaved {
+		count(f.at)
+	}
+	for _, m := range d.leaving {
+		if m.cause == due {
+			info.Delayed++
+		}
+	}
+	for _, l := range d.lanes {
+		ahead := int64(l.unsettled.count(segment.Range{First: l.cursor, End: l.next}))
+		for id, r := range l.retries {
+			if id >= l.cursor {
+				ahead--
+				count(r.due)
+			}
+		}
+		if l.delayed() {
+			info.Delayed += ahead
+		} else {
+			info.Ready += ahead
+		}
+	}
+	for i, h := range d.consumers[:min(len(d.consumers), limit.ListPage)] {
+		info.Consumers = append(info.Consumers, h.info(i == 0 || !d.config.Exclusive))
+	}
+	return info
+}
+
+func (h *holder) info(active bool) wire.ConsumerInfo {
+	info := wire.ConsumerInfo{Name: h.name, Active: active, Fetch: h.lease > 0, CutThrough: h.cutThrough, Prefetch: h.window, InFlight: h.count}
+	if len(h.holds) > 0 {
+		oldest := h.holds[0]
+		at := slices.IndexFunc(oldest.messages, func(m message) bool { return m.flags&settled == 0 })
+		info.HeldSince, info.OldestID = time.Unix(0, oldest.since).UTC(), oldest.messages[at].publicID()
+	}
+	return info
+}

@@ -1,0 +1,100 @@
+package queue
+
+import (
+	"hash/maphash"
+
+	"github.com/tidwall/btree"
+
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// message is what the dispatcher knows of a message that it has started on. It holds no bytes and no
+// pointer, and stands in exactly one place: a hold, or one of the dispatcher's collections.
+type message struct {
+	id       uint64
+	key      uint64 // a hash, or 0 for none; a collision only makes two keys wait for each other
+	expires  int64
+	at       int64 // when it is due or, while it is held, when that times out
+	size     uint32
+	lane     uint16
+	failures uint16
+	cause    cause // of the last failure, or why it is leaving
+	flags    uint8
+}
+
+const (
+	delivered = 1 << iota // perhaps
+	ownsKey
+	settled // its place in a hold is empty
+)
+
+// cause values are stored, so they never change.
+type cause uint8
+
+const (
+	retried cause = iota + 1
+	timedOut
+	disconnected
+	rejected
+	expired
+	due      // a delayed message on its way to its priority's lane
+	redriven // a dead letter on its way back
+)
+
+func (c cause) String() string {
+	return [...]string{retried: "retried", timedOut: "timed-out", disconnected: "disconnected", rejected: "rejected", expired: "expired"}[c]
+}
+
+func (m *message) publicID() uint64 { return uint64(m.lane)<<idBits | m.id }
+
+// stored is a message's record, lent until the next read.
+type stored struct {
+	record []byte
+	time   int64
+}
+
+func (s stored) attributes() (a wire.Attributes) {
+	var r wire.Record
+	if r.Parse(s.record); len(r.Attributes) > 0 {
+		a, _ = wire.ParseAttributes(r.Attributes) // checked when it was published
+	}
+	return a
+}
+
+var keySeed = maphash.MakeSeed()
+
+func hashKey(key []byte) uint64 { return maphash.Bytes(keySeed, key) | 1 }
+
+// ordered is messages in some order.
+type ordered struct{ *btree.BTreeG[message] }
+
+func newOrdered(less func(a, b message) bool) ordered {
+	return ordered{btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: 16})}
+}
+
+func byPlace(a, b message) bool { return a.lane > b.lane || a.lane == b.lane && a.id < b.id }
+
+func byTime(a, b message) bool { return a.at < b.at || a.at == b.at && byPlace(a, b) }
+
+// popDue removes the first message of an order by time, if it is due.
+func (o ordered) popDue(now int64) (message, bool) {
+	if m, ok := o.Min(); !ok || m.at > now {
+		return m, false
+	}
+	return o.PopMin()
+}
+
+// extract removes and returns the messages that match.
+func (o ordered) extract(match func(*message) bool) (matching []message) {
+	var m message
+	o.Scan(func(next message) bool {
+		if m = next; match(&m) {
+			matching = append(matching, m)
+		}
+		return true
+	})
+	for _, m := range matching {
+		o.Delete(m)
+	}
+	return matching
+}

@@ -1,0 +1,145 @@
+package queue
+
+import (
+	"bytes"
+	"strconv"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// moveBytes is the most that one call of Move carries, unless one message is larger.
+const moveBytes = 1 << 20
+
+// Moves is messages that leave a queue's lanes for other lanes. They must be appended there, and
+// removed here, by one journal entry.
+type Moves struct {
+	List []Move
+	// Purges is how many purges the queue had applied. If more are sequenced, the moves are void.
+	Purges uint64
+
+	queue      *Queue
+	dispatcher *dispatcher
+	records    []byte
+	sizes      []uint32
+}
+
+// Move is one message and where it goes.
+type Move struct {
+	Place
+	start, end int
+}
+
+// Place is what the messages of one run have in common.
+type Place struct {
+	To         string // a queue's name
+	DeadLetter bool
+	Priority   int
+	Mortal     bool
+}
+
+// Records lends the records of the moves from first up to end, which adjoin.
+func (m *Moves) Records(first, end int) []byte {
+	return m.records[m.List[first].start:m.List[end-1].end]
+}
+
+// Move gathers some of the messages that are dead, due or redriven, and lends them to journal. That
+// calls Commit as the sequencer; if it does not, they are gathered again the next time. Move returns
+// how many it gathered.
+func (q *Queue) Move(journal func(*Moves) error) (count int, err error) {
+	q.moving.Lock()
+	defer q.moving.Unlock()
+	moves := &Moves{queue: q}
+	err = q.run(func(int64) (bool, error) {
+		if moves.dispatcher != q.d || moves.Purges != q.purges {
+			*moves = Moves{queue: q, dispatcher: q.d, Purges: q.purges}
+		}
+		for d := q.d; len(moves.List) < len(d.leaving) && len(moves.records) < moveBytes; {
+			m := &d.leaving[len(moves.List)]
+			s, ok := q.shelf.lookup(d.lanes[m.lane], m.id, len(d.leaving)-len(moves.List))
+			if !ok {
+				return false, nil
+			}
+			moves.add(m, s, &q.config)
+		}
+		return true, nil
+	})
+	if len(moves.List) == 0 {
+		return 0, err
+	}
+	return len(moves.List), journal(moves)
+}
+
+func (m *Moves) add(leaving *message, s stored, config *wire.QueueConfig) {
+	var record wire.Record
+	record.Parse(s.record)
+	a := s.attributes()
+	move := Move{Place: Place{To: config.Name, Priority: a.Priority, Mortal: a.TTL > 0}, start: len(m.records)}
+	a.Delay = 0
+	var room [256]byte
+	attributes := a.Append(room[:0])
+	for name, value := range wire.Headers(record.Attributes) {
+		// A publisher's own headers of these names must not decide where a dead letter goes back to.
+		if leaving.cause == due || !bytes.HasPrefix(name, []byte(wire.DeadHeaderPrefix)) {
+			attributes = wire.AppendHeader(attributes, name, value)
+		} else if leaving.cause == redriven && string(name) == wire.DeadQueueHeader {
+			move.To = string(value)
+		}
+	}
+	if leaving.cause != due && leaving.cause != redriven {
+		move.To, move.DeadLetter = config.DeadLetter, true
+		attributes = wire.AppendHeader(attributes, wire.DeadQueueHeader, config.Name)
+		attributes = wire.AppendHeader(attributes, wire.DeadReasonHeader, leaving.cause.String())
+		attributes = wire.AppendHeader(attributes, wire.DeadAttemptsHeader, strconv.Itoa(int(leaving.failures)))
+		attributes = wire.AppendHeader(attributes, wire.DeadTimeHeader, time.Unix(0, s.time).UTC().Format(time.RFC3339Nano))
+	}
+	m.records = wire.AppendRecord(m.records, record.Topic, attributes, record.Payload, false)
+	move.end = len(m.records)
+	m.List, m.sizes = append(m.List, move), append(m.sizes, uint32(len(s.record)))
+}
+
+// Commit adds the messages' removal to the queue's changes, or reports that the moves are void.
+func (m *Moves) Commit() bool {
+	q, d := m.queue, m.dispatcher
+	q.mu.Lock()
+	now := q.now()
+	defer q.unlock(now, true)
+	if d != q.d || m.Purges != q.purges {
+		return false
+	}
+	for i, move := range m.List {
+		d.leaving[i].size = m.sizes[i]
+		d.finish(&d.leaving[i])
+		if move.DeadLetter {
+			d.deadLettered++
+		}
+	}
+	if d.leaving = d.leaving[len(m.List):]; len(d.leaving) == 0 {
+		d.leaving = nil
+	}
+	d.wake(now) // more may have waited for room among the leaving
+	return true
+}
+
+// DeadLetters returns how many dead letters the queue has, and the end of their ids for Redrive.
+func (q *Queue) DeadLetters() (count int64, end uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if l := q.ledger.lanes[deadLane]; l != nil {
+		return l.count, l.next
+	}
+	return 0, 0
+}
+
+// Redrive turns some dead letters, at most most, back towards the queues that they came from, and
+// returns how many, and how many messages are leaving with them. The caller then calls Move.
+func (q *Queue) Redrive(end uint64, most int64) (taken int64, leaving int, err error) {
+	q.mu.Lock()
+	now := q.now()
+	defer q.unlock(now, true)
+	if q.ended != nil {
+		return 0, 0, q.ended
+	}
+	taken = int64(q.d.redrive(end, int(min(most, moveMessages)), now))
+	return taken, len(q.d.leaving), nil
+}

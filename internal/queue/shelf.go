@@ -1,0 +1,128 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+const (
+	pageBytes = 256 << 10
+	// A page holds at least this many messages if they are there, so that a consumer with a small
+	// window does not read a block for each.
+	pageMessages = 128
+)
+
+// shelf holds the records that were read for the dispatcher. Records never change, so it cannot be
+// stale. Queue.reading covers it.
+type shelf struct {
+	budget *buffer.Budget
+	pages  []*page
+	last   *page
+	missed miss
+	early  *early
+}
+
+// page is consecutive messages of a lane. A lane has one at its cursor, and one behind it.
+type page struct {
+	lane   *lane
+	behind bool
+	ids    segment.Range
+	runs   *buffer.Buffer
+	slots  []slot
+	kept   int // bytes charged to the budget
+}
+
+type slot struct {
+	start, end uint32
+	time       int64
+}
+
+// miss is a read that the dispatcher waits for.
+type miss struct {
+	lane   *lane
+	behind bool
+	ids    segment.Range
+}
+
+func (p *page) has(l *lane, id uint64) bool {
+	return p != nil && p.lane == l && id >= p.ids.First && id < p.ids.End
+}
+
+func (s *shelf) lookup(l *lane, id uint64, following int) (stored, bool) {
+	if !s.last.has(l, id) {
+		at := slices.IndexFunc(s.pages, func(p *page) bool { return p.has(l, id) })
+		if at < 0 {
+			s.missed = miss{l, id < l.cursor, segment.Range{First: id, End: id + uint64(max(following, pageMessages))}}
+			if id < l.next {
+				return stored{}, false
+			}
+			s.shelve(s.early.read(s.missed.ids)) // cut-through needs no I/O
+		} else {
+			s.last = s.pages[at]
+		}
+	}
+	slot := s.last.slots[id-s.last.ids.First]
+	return stored{s.last.runs.B[slot.start:slot.end], slot.time}, true
+}
+
+func (s *shelf) earlyEnd(l *lane) uint64 { return s.early.end(l.next) }
+
+// read fetches what the last lookup missed. The caller does not hold Queue.mu.
+func (s *shelf) read(name string) error {
+	want := s.missed.ids
+	runs := buffer.Get(int(min(want.Len()*64, pageBytes)))
+	got, err := s.missed.lane.stream.Read(runs, want, pageBytes)
+	if err == nil && (got.Len() == 0 || got.First != want.First) {
+		err = wire.Errorf(wire.Damaged, "no file holds message %d of queue %q", uint64(s.missed.lane.number)<<idBits|want.First, name)
+	}
+	if err != nil {
+		runs.Release()
+		return err
+	}
+	s.shelve(runs, got)
+	return nil
+}
+
+func (s *shelf) shelve(runs *buffer.Buffer, ids segment.Range) {
+	at := slices.IndexFunc(s.pages, func(p *page) bool { return p.lane == s.missed.lane && p.behind == s.missed.behind })
+	if at < 0 {
+		at, s.pages = len(s.pages), append(s.pages, &page{lane: s.missed.lane, behind: s.missed.behind})
+	}
+	p := s.pages[at]
+	s.empty(p)
+	p.runs, p.ids, p.slots, s.last = runs, ids, slices.Grow(p.slots[:0], int(ids.Len())), p
+	for position := 0; position < len(runs.B); {
+		run, _ := wire.ParseRun(runs.B[position:])
+		position += wire.RunHeaderSize
+		for range run.Count {
+			end := position + wire.RecordSize(runs.B[position:])
+			p.slots, position = append(p.slots, slot{uint32(position), uint32(end), run.Time}), end
+		}
+	}
+}
+
+func (s *shelf) empty(p *page) {
+	s.budget.Give(p.kept)
+	p.runs.Release()
+	p.runs, p.ids, p.kept = nil, segment.Range{}, 0
+}
+
+// tidy keeps the pages that are still useful, as far as the budget of all queues allows.
+func (s *shelf) tidy(useful func(*page) bool) {
+	s.last = nil
+	s.pages = slices.DeleteFunc(s.pages, func(p *page) bool {
+		keep := useful(p)
+		if size := cap(p.runs.B) + 16*cap(p.slots); keep && p.kept == 0 {
+			if keep = s.budget.TryTake(size); keep {
+				p.kept = size
+			}
+		}
+		if !keep {
+			s.empty(p)
+		}
+		return !keep
+	})
+}

@@ -1,0 +1,267 @@
+package queue
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+const (
+	// nudgeAfter is how long a woken consumer has to take a message before the others are woken too.
+	nudgeAfter = int64(5 * time.Millisecond)
+	// headEvery is how often a moving lane's head is checked for expiry.
+	headEvery = int64(250 * time.Millisecond)
+)
+
+// records lends the dispatcher the messages that are at hand.
+type records interface {
+	// lookup returns a message. If it is not at hand, the dispatcher stops, and is called again once
+	// it has been read, with up to `following` more.
+	lookup(l *lane, id uint64, following int) (stored, bool)
+	// earlyEnd returns the end of the first lane's messages that cut-through can have.
+	earlyEnd(l *lane) uint64
+}
+
+// fresh returns the next ids of a lane that the dispatcher has not started on, up to end.
+func (l *lane) fresh(end uint64) segment.Range {
+	if l.cursor >= end {
+		return segment.Range{}
+	}
+	ids := l.unsettled.from(l.cursor)
+	ids.End = max(min(ids.End, end), ids.First)
+	return ids
+}
+
+// flowing reports whether any consumer may be given a message. An exclusive queue keeps its order by
+// standing still while one is to be retried.
+func (d *dispatcher) flowing() bool {
+	return !d.config.Paused && (!d.config.Exclusive || d.waiting.Len()+len(d.unsaved) == 0)
+}
+
+// mayStart reports whether memory allows starting on another message.
+func (d *dispatcher) mayStart() bool {
+	return d.setAside() < limit.Parked && (d.open() < limit.FairOpenMessages || d.othersHas() < limit.OpenMessages)
+}
+
+// visibleEnd returns the end of the ids of l that h may see.
+func (d *dispatcher) visibleEnd(h *holder, l *lane, src records) uint64 {
+	if h.cutThrough && l.number == 0 && d.cutThroughOn && d.cutThroughIn <= d.applied {
+		return max(l.next, src.earlyEnd(l))
+	}
+	return l.next
+}
+
+// take gives h what it has room for, until out holds maxBytes. It returns false if it stopped for a read.
+func (d *dispatcher) take(h *holder, out *sink.Framer, maxBytes int, src records, now int64) (done bool) {
+	d.promote(now)
+	t := taking{d, h, out, maxBytes, src, now, d.deadline(h, now)}
+	for t.wantsMore() {
+		if !d.flowing() || d.config.Exclusive && d.consumers[0] != h {
+			return d.makeIdle(h)
+		}
+		l, ids := t.nextFresh()
+		if m, ok := d.again.Min(); ok && (l == nil || m.lane >= l.number) {
+			if m.id >= d.visibleEnd(h, d.lanes[m.lane], src) {
+				return d.makeIdle(h)
+			}
+			if !t.takeAgain(m) {
+				return false
+			}
+			continue
+		}
+		if l == nil {
+			return d.makeIdle(h)
+		}
+		if d.markAhead(l, ids.First); ids.First >= l.allowed {
+			return d.makeIdle(h)
+		}
+		if !t.takeFresh(l, segment.Range{First: ids.First, End: min(ids.End, l.allowed)}) {
+			return false
+		}
+	}
+	return true
+}
+
+// taking is one call of take.
+type taking struct {
+	*dispatcher
+	h             *holder
+	out           *sink.Framer
+	maxBytes      int
+	src           records
+	now, deadline int64
+}
+
+func (t *taking) wantsMore() bool { return t.h.room() > 0 && t.out.Size() < t.maxBytes }
+
+func (t *taking) nextFresh() (*lane, segment.Range) {
+	if t.mayStart() {
+		for _, l := range t.ready {
+			if ids := l.fresh(t.visibleEnd(t.h, l, t.src)); ids.Len() > 0 {
+				return l, ids
+			}
+		}
+	}
+	return nil, segment.Range{}
+}
+
+func (t *taking) takeAgain(m message) bool {
+	if m.expires <= t.now {
+		t.again.PopMin()
+		t.leave(m, expired, t.now)
+		return true
+	}
+	s, ok := t.src.lookup(t.lanes[m.lane], m.id, t.again.Len())
+	if ok {
+		t.again.PopMin()
+		t.deliver(&m, s)
+	}
+	return ok
+}
+
+func (t *taking) takeFresh(l *lane, ids segment.Range) bool {
+	if l.mortal {
+		t.wake(t.now + headEvery)
+	}
+	if l.count > 0 {
+		expected := min(int(min(ids.Len(), limit.Prefetch)), t.h.room()) * int(l.bytes/l.count)
+		t.out.Reserve(min(expected+wire.DeliveryHeaderSize+wire.RunHeaderSize, t.maxBytes-t.out.Size()))
+	}
+	for id := ids.First; id < ids.End && t.wantsMore(); id++ {
+		s, ok := t.src.lookup(l, id, t.h.room())
+		if !ok {
+			return false
+		}
+		m := t.describe(l, id, s)
+		if l.cursor = id + 1; t.start(&m, t.now) {
+			t.deliver(&m, s)
+		} else if !t.mayStart() || !t.flowing() {
+			break
+		}
+	}
+	// A lead that half of a sync's deliveries can use up is too short.
+	if l.cursor+l.lead/4 >= l.allowed && l.markIn > t.applied || l.cursor == l.allowed {
+		l.lead = min(2*l.lead, maxLead)
+	}
+	t.markAhead(l, l.cursor)
+	return true
+}
+
+// describe returns what is known of a message that the dispatcher has not started on.
+func (d *dispatcher) describe(l *lane, id uint64, s stored) message {
+	m, a := message{id: id, lane: l.number, size: uint32(len(s.record)), expires: never}, s.attributes()
+	if len(a.Key) > 0 && !d.config.Exclusive {
+		m.key = hashKey(a.Key)
+	}
+	if ttl := wire.Duration(d.config.TTLMs); l.number != deadLane && (ttl > 0 || a.TTL > 0) {
+		if a.TTL > 0 && (ttl == 0 || a.TTL < ttl) {
+			ttl = a.TTL
+		}
+		m.expires = s.time + int64(ttl)
+	}
+	if id < l.suspectBelow {
+		r := l.retries[id]
+		m.flags, m.failures, m.cause, m.at = delivered, r.failures, r.cause, r.due
+	} else if l.number == 0 && s.time < d.doubtUntil && id >= d.doubtFrom {
+		m.flags = delivered
+	}
+	return m
+}
+
+// start reports whether m can be delivered now. If not, it puts m where it belongs.
+func (d *dispatcher) start(m *message, now int64) bool {
+	switch {
+	case m.expires <= now:
+		d.leave(*m, expired, now)
+		return false
+	case m.failures > 0 && d.spent(m):
+		d.leave(*m, m.cause, now)
+		return false
+	case m.key != 0:
+		if parked, busy := d.keys[m.key]; busy {
+			d.keys[m.key] = append(parked, *m)
+			d.parked++
+			d.sweepBy(m.expires)
+			return false
+		}
+		if d.keys == nil {
+			d.keys = map[uint64][]message{}
+		}
+		d.keys[m.key] = nil
+		m.flags |= ownsKey
+	}
+	if m.at > now {
+		d.requeue(*m)
+		return false
+	}
+	return true
+}
+
+func (t *taking) deliver(m *message, s stored) {
+	delivery := wire.Delivery{Attempt: int(m.failures) + 1, First: m.publicID()}
+	if t.delivered++; m.flags&delivered != 0 {
+		delivery.Flags = wire.Redelivered
+		t.redelivered++
+	}
+	m.flags |= delivered
+	m.at = t.deadline
+	t.sweepBy(min(m.at, m.expires))
+	delivery.Tag = t.h.add(m, t.now)
+	if t.held++; m.failures > 0 && t.suspect(m) {
+		t.h.suspectTag = delivery.Tag
+	}
+	t.out.Add(&delivery, s.time, s.record)
+}
+
+// promote ends the backoffs that are over.
+func (d *dispatcher) promote(now int64) {
+	for m, ok := d.waiting.popDue(now); ok; m, ok = d.waiting.popDue(now) {
+		m.at = 0
+		d.again.Set(m)
+	}
+}
+
+func (d *dispatcher) makeIdle(h *holder) (done bool) {
+	if !h.idle {
+		h.idle, d.idle = true, append(d.idle, h)
+	}
+	return true
+}
+
+// hasWork reports whether some consumer could be given a durable message.
+func (d *dispatcher) hasWork() bool {
+	if !d.flowing() {
+		return false
+	}
+	return d.again.Len() > 0 || d.mayStart() && slices.ContainsFunc(d.ready, func(l *lane) bool {
+		ids := l.fresh(l.next)
+		return ids.Len() > 0 && (ids.First < l.allowed || l.markIn <= d.applied)
+	})
+}
+
+// offer follows anything that may have made work. It wakes one consumer, the one that has waited
+// longest, who passes the offer on if it leaves some. As that one may be stalled, tend wakes the rest.
+func (d *dispatcher) offer(now int64) {
+	if len(d.idle) == 0 || !d.hasWork() {
+		return
+	}
+	if d.config.Exclusive {
+		d.wakeIdle(func(h *holder) bool { return h == d.consumers[0] })
+	} else if d.wakeIdle(func(*holder) bool { return true }); len(d.idle) > 0 {
+		d.nudgeAt = min(d.nudgeAt, now+nudgeAfter)
+		d.wake(d.nudgeAt)
+	}
+}
+
+// wakeIdle wakes the first idle consumer that matches.
+func (d *dispatcher) wakeIdle(match func(*holder) bool) {
+	if at := slices.IndexFunc(d.idle, match); at >= 0 {
+		h := d.idle[at]
+		h.idle, d.idle = false, slices.Delete(d.idle, at, at+1)
+		h.wake()
+	}
+}

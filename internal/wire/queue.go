@@ -1,0 +1,183 @@
+package wire
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// QueuePrefix and a queue's name make the reserved topic that reaches that queue alone.
+const QueuePrefix = "#queue/"
+
+// The headers that a dead letter gains. Moving it back removes them.
+const (
+	DeadHeaderPrefix   = "sluice-dead-"
+	DeadQueueHeader    = DeadHeaderPrefix + "queue"    // where it came from
+	DeadReasonHeader   = DeadHeaderPrefix + "reason"   // expired, rejected, or how the last attempt failed: retried, timed-out, disconnected
+	DeadAttemptsHeader = DeadHeaderPrefix + "attempts" // how many failed
+	DeadTimeHeader     = DeadHeaderPrefix + "stored"   // when that queue stored it, in RFC 3339
+)
+
+// NoAttemptLimit is the MaxAttempts of a queue that never gives up.
+const NoAttemptLimit = -1
+
+// QueueConfig defines a queue. Zero values are defaults, which QueueInfo shows filled in.
+type QueueConfig struct {
+	Name string `json:"name"`
+	// Patterns make the queue a durable subscriber. One that starts with "!" excludes what it matches.
+	Patterns []string `json:"patterns,omitempty"`
+	// Exclusive delivers in order to one consumer, and keeps the others as standbys.
+	Exclusive bool `json:"exclusive,omitempty"`
+	// Priorities delivers higher priorities first. Without it they are carried but not heeded.
+	Priorities bool `json:"priorities,omitempty"`
+	// Paused stops deliveries, but not publishes, settlements or expiry.
+	Paused bool `json:"paused,omitempty"`
+	// MaxCount and MaxBytes reject publishers. 0 means no limit.
+	MaxCount int64 `json:"max_count,omitempty"`
+	MaxBytes int64 `json:"max_bytes,omitempty"`
+	// TTLMs caps every message's time to live. 0 means no cap.
+	TTLMs int64 `json:"ttl_ms,omitempty"`
+	// AckTimeoutMs fails a delivery that a bound consumer holds this long. 0 means never.
+	AckTimeoutMs int64 `json:"ack_timeout_ms,omitempty"`
+	// MaxAttempts is how many deliveries may fail before the message is dead-lettered.
+	MaxAttempts int `json:"max_attempts,omitempty"`
+	// A retry without a delay of its own waits BackoffMs, doubled for each earlier failure, up to MaxBackoffMs.
+	BackoffMs    int64 `json:"backoff_ms,omitempty"`
+	MaxBackoffMs int64 `json:"max_backoff_ms,omitempty"`
+	// DeadLetter names the queue for what expires or is given up on. By default it is Name + ".dead".
+	DeadLetter string `json:"dead_letter,omitempty"`
+	// Memory keeps the messages in memory only.
+	Memory bool `json:"memory,omitempty"`
+	// Temporary is a memory-only queue that ends with the connection that made it.
+	Temporary bool `json:"temporary,omitempty"`
+}
+
+// QueueInfo describes a queue as it is now.
+type QueueInfo struct {
+	QueueConfig
+	Ready       int64          `json:"ready"`
+	InFlight    int64          `json:"in_flight"`
+	Delayed     int64          `json:"delayed"` // not yet due, or backing off
+	Parked      int64          `json:"parked"`  // of those ready, the ones behind a busy key
+	Bytes       int64          `json:"bytes"`
+	OldestAgeMs int64          `json:"oldest_age_ms"` // of the oldest message that is past its first delay
+	Consumers   []ConsumerInfo `json:"consumers,omitempty"`
+	// These count from the broker's start.
+	Delivered    int64 `json:"delivered"`
+	Redelivered  int64 `json:"redelivered"`
+	DeadLettered int64 `json:"dead_lettered"`
+}
+
+// ConsumerInfo describes a bound consumer, or a fetch that still holds messages.
+type ConsumerInfo struct {
+	Name       string    `json:"name,omitempty"`
+	Active     bool      `json:"active"` // false for a standby
+	Fetch      bool      `json:"fetch,omitempty"`
+	CutThrough bool      `json:"cut_through,omitempty"`
+	Prefetch   int       `json:"prefetch"`
+	InFlight   int       `json:"in_flight"`
+	HeldSince  time.Time `json:"held_since,omitzero"` // of the message that it has held longest
+	OldestID   uint64    `json:"oldest_id,omitempty"` // that message's id
+}
+
+// BindOptions describe a consumer. Binding to an unknown queue makes it, unless the broker forbids that.
+type BindOptions struct {
+	Queue string `json:"queue"`
+	Name  string `json:"name,omitempty"` // shown in QueueInfo
+	// Prefetch is how many unsettled messages the consumer may hold. With 0 it follows the
+	// consumer's pace, from MinPrefetch (at least 1) up: about half a second of its work.
+	Prefetch    int `json:"prefetch,omitempty"`
+	MinPrefetch int `json:"min_prefetch,omitempty"`
+	// CutThrough delivers messages while they are being synced.
+	CutThrough bool `json:"cut_through,omitempty"`
+}
+
+// BindStart is the answer to a bind.
+type BindStart struct {
+	// Holder, with a delivery's tag, names one attempt to deliver one message. It is random, below
+	// 2^53, and means nothing once the consumer is gone.
+	Holder uint64 `json:"holder"`
+}
+
+// FetchOptions ask for messages under a lease, to be settled on any connection.
+type FetchOptions struct {
+	Queue   string `json:"queue"`
+	Name    string `json:"name,omitempty"`
+	Count   int    `json:"count,omitempty"`    // at most this many; default 1
+	LeaseMs int64  `json:"lease_ms,omitempty"` // default limit.DefaultLease
+}
+
+// BrowseOptions ask for a queue's unsettled messages, without consuming them.
+type BrowseOptions struct {
+	Queue string  `json:"queue"`
+	After *uint64 `json:"after,omitempty"` // go on behind the message with this id
+	Count int64   `json:"count,omitempty"` // stop after this many
+}
+
+// Verdict is what a consumer says about messages that it holds.
+type Verdict uint8
+
+const (
+	// Done removes the message.
+	Done Verdict = iota
+	// Retry counts a failed attempt, and delivers the message again after the delay or the queue's backoff.
+	Retry
+	// Reject dead-letters the message. A dead letter that is rejected is removed.
+	Reject
+	// Extend restarts the message's timeout or lease, with the delay as its length if there is one.
+	Extend
+	// Release gives the message back untried: it is redelivered at once, and no attempt is counted.
+	Release
+)
+
+// NoDelayGiven is the Delay of a settlement that leaves the time to the queue.
+const NoDelayGiven time.Duration = -1
+
+// Settlement is a verdict on Count deliveries with consecutive tags. Encoded, it is five uvarints:
+// holder, tag, count, verdict, and the delay in milliseconds plus 1, or 0 if none is given.
+type Settlement struct {
+	Holder, Tag, Count uint64
+	Verdict            Verdict
+	Delay              time.Duration
+}
+
+// Append appends the encoded settlement.
+func (s *Settlement) Append(dst []byte) []byte {
+	var delay uint64
+	if s.Delay >= 0 {
+		delay = uint64(Milliseconds(s.Delay)) + 1
+	}
+	return AppendUints(dst, s.Holder, s.Tag, s.Count, uint64(s.Verdict), delay)
+}
+
+// ParseSettlements appends the settlements that b holds.
+func ParseSettlements(dst []Settlement, b []byte) ([]Settlement, error) {
+	for d := NewDecoder(b); d.More(); {
+		s := Settlement{d.Uint(), d.Uint(), d.Uint(), Verdict(min(d.Uint(), 255)), NoDelayGiven}
+		if delay := d.Uint(); delay > 0 {
+			s.Delay = Duration(int64(min(delay-1, 1<<62)))
+		}
+		if d.Failed() {
+			return dst, Errorf(Invalid, "settlement %d is cut short", len(dst)+1)
+		}
+		dst = append(dst, s)
+	}
+	return dst, nil
+}
+
+// Receipt writes a holder and a tag as one word, for clients that settle with plain commands.
+func Receipt(holder, tag uint64) string {
+	return strconv.FormatUint(holder, 36) + "-" + strconv.FormatUint(tag, 36)
+}
+
+// ParseReceipt is the reverse of Receipt.
+func ParseReceipt(receipt string) (holder, tag uint64, err error) {
+	first, second, _ := strings.Cut(receipt, "-")
+	if holder, err = strconv.ParseUint(first, 36, 64); err == nil {
+		tag, err = strconv.ParseUint(second, 36, 64)
+	}
+	if err != nil {
+		return 0, 0, Errorf(Invalid, "%.60q is not a receipt", receipt)
+	}
+	return holder, tag, nil
+}
