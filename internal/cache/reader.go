@@ -1,0 +1,200 @@
+package cache
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/live"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Reader is a sink.Flow of a snapshot and, for a watcher, the updates after it. It takes the snapshot
+// and starts collecting updates in one step between two applied changes, so there is no gap or repeat.
+type Reader struct {
+	cache   *Cache
+	options wire.CacheOptions
+	now     func() time.Time
+	wake    func()
+
+	// Cache.mu covers these.
+	snapshot *snapshot
+	updates  *live.Subscription // every update, unless the reader takes only the latest
+	changed  changedTopics      // otherwise
+	stale    bool               // it needs a new snapshot
+	told     uint64             // the last update that it got, though several patterns may match
+	ended    error
+}
+
+// snapshot is what is left to deliver of the cache as it was. Only Next moves it on.
+type snapshot struct {
+	topics        *btree.Map[string, entry]
+	horizon       int64
+	bytes         int64 // the cache's, then
+	replacedBytes int64 // likewise
+	lastRead      int64 // covered by Cache.mu
+
+	prefixes []string // of the topics still to visit, ascending; none starts another
+	name     string   // the topic to go on with
+	sent     int      // of its messages
+}
+
+// Read opens a reader.
+func (c *Cache) Read(o wire.CacheOptions, now func() time.Time, wake func()) (*Reader, error) {
+	if o.Patterns = slices.Clone(o.Patterns); len(o.Patterns) == 0 {
+		o.Patterns = []string{">"}
+	}
+	if len(o.Patterns) > limit.Patterns {
+		return nil, wire.Errorf(wire.Limit, "the request has %d patterns; the limit is %d", len(o.Patterns), limit.Patterns)
+	}
+	for _, pattern := range o.Patterns {
+		if err := topic.CheckName("pattern", pattern); err != nil {
+			return nil, err
+		}
+	}
+	r := &Reader{cache: c, options: o, now: now, wake: wake}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ended != nil {
+		return nil, c.ended
+	}
+	c.readers[r] = struct{}{}
+	if r.begin(); o.Watch {
+		for _, pattern := range o.Patterns {
+			c.watchers.Add(pattern, r)
+		}
+	}
+	return r, nil
+}
+
+// begin takes a snapshot. The caller holds Cache.mu.
+func (r *Reader) begin() {
+	c, now := r.cache, r.now().UnixNano()
+	r.stale, r.snapshot = false, &snapshot{
+		topics: c.topics.Copy(), horizon: c.horizon(now), bytes: c.bytes, replacedBytes: c.replacedBytes, lastRead: now,
+		prefixes: prefixesOf(r.options.Patterns),
+	}
+	if r.options.Watch && !r.options.Latest {
+		r.updates, _ = live.New(wire.LiveOptions{Overflow: wire.OverflowDisconnect}, c.live, r.wake)
+	}
+}
+
+// prefixesOf returns what the topics that match the patterns start with, so that a snapshot visits no others.
+func prefixesOf(patterns []string) (prefixes []string) {
+	for _, pattern := range patterns {
+		pattern, _, _ = strings.Cut(strings.TrimSuffix(pattern, ">"), "*")
+		prefixes = append(prefixes, pattern)
+	}
+	slices.Sort(prefixes)
+	kept := prefixes[:1]
+	for _, prefix := range prefixes[1:] {
+		if !strings.HasPrefix(prefix, kept[len(kept)-1]) {
+			kept = append(kept, prefix)
+		}
+	}
+	return kept
+}
+
+// Next implements sink.Flow.
+func (r *Reader) Next(maxBytes int) (*buffer.Buffer, error) {
+	var out sink.Framer
+	c := r.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := cmp.Or(r.ended, c.ended); err != nil {
+		return nil, err
+	}
+	if r.snapshot == nil && r.updates != nil {
+		if frame, err := r.updates.Next(maxBytes); err == nil {
+			return frame, nil
+		}
+		r.restart()
+	}
+	if r.stale {
+		r.begin()
+		out.Say(wire.Reset)
+	}
+	s := r.snapshot
+	if s == nil {
+		r.sendLatest(&out, maxBytes)
+		return out.Finish(), nil
+	}
+	s.lastRead = r.now().UnixNano()
+	c.mu.Unlock() // a scan may be long, and must not hold up applying
+	complete := s.send(&out, &r.options, maxBytes)
+	c.mu.Lock()
+	if complete && r.snapshot == s {
+		out.Say(wire.Complete)
+		if r.snapshot = nil; !r.options.Watch {
+			r.end(io.EOF)
+		}
+	}
+	return out.Finish(), nil
+}
+
+func (s *snapshot) send(out *sink.Framer, o *wire.CacheOptions, maxBytes int) (complete bool) {
+	delivery := wire.Delivery{Flags: wire.Snapshot}
+	for ; len(s.prefixes) > 0; s.prefixes = s.prefixes[1:] {
+		full := false
+		s.topics.Ascend(max(s.name, s.prefixes[0]), func(name string, e entry) bool {
+			if !strings.HasPrefix(name, s.prefixes[0]) {
+				return false
+			}
+			if !slices.ContainsFunc(o.Patterns, func(pattern string) bool { return topic.Match(pattern, name) }) {
+				return true
+			}
+			if name != s.name {
+				if s.name, s.sent = name, olderThan(e.messages, s.horizon); o.Latest {
+					s.sent = max(s.sent, len(e.messages)-1)
+				}
+			}
+			for ; s.sent < len(e.messages); s.sent++ {
+				if full = out.Size() >= max(maxBytes, 1); full {
+					return false
+				}
+				add(out, &delivery, e.messages[s.sent])
+			}
+			return true
+		})
+		if full {
+			return false
+		}
+	}
+	return true
+}
+
+// add counts the ids up, which mean nothing here, so that the messages share one delivery.
+func add(out *sink.Framer, delivery *wire.Delivery, message []byte) {
+	run := runOf(message)
+	out.Add(delivery, run.Time, run.Records)
+	delivery.First++
+	delivery.Tag++
+}
+
+// Close implements sink.Flow.
+func (r *Reader) Close() {
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	r.end(io.EOF)
+}
+
+func (r *Reader) end(cause error) {
+	r.ended = cmp.Or(r.ended, cause)
+	r.detach()
+}
+
+func (r *Reader) detach() {
+	r.forget()
+	delete(r.cache.readers, r)
+	for _, pattern := range r.options.Patterns {
+		r.cache.watchers.Remove(pattern, r)
+	}
+}
