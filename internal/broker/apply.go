@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/sluicemq/sluice/internal/dedupe"
-	"github.com/sluicemq/sluice/internal/log"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -65,9 +64,9 @@ func (b *Broker) apply(data []byte, position int) error {
 	a := &b.applied
 	operations, runs, ok := splitEntry(data)
 	for d := wire.NewDecoder(operations); ok && d.More(); ok = ok && !d.Failed() {
-		switch d.Byte() {
-		case opAppend:
-			var run sink.Run
+		switch op := d.Byte(); op {
+		case opAppend, opDeadLetters:
+			run := sink.Run{DeadLetters: op == opDeadLetters}
 			if run.Run, ok = wire.ParseRun(runs); !ok {
 				break
 			}
@@ -82,10 +81,13 @@ func (b *Broker) apply(data []byte, position int) error {
 			}
 		case opDefine:
 			definition, err := decodeDefinition(d.Bytes())
+			if err == nil {
+				err = b.applyDefinition(definition, nil)
+			}
 			if err != nil {
 				return err
 			}
-			b.applyDefinition(definition, nil).redefined = true
+			a.sinks[definition.ID].redefined = true
 		case opDelete:
 			if s := a.find(d.Uint(), &ok); ok {
 				b.applyDelete(s)
@@ -132,33 +134,4 @@ func (a *applied) producer(name []byte) *dedupe.Producer {
 		a.dirtyProducers[string(name)] = struct{}{}
 	}
 	return p
-}
-
-// applyDefinition makes a sink from what was saved of it, or changes its settings.
-func (b *Broker) applyDefinition(d *definition, saved map[string][]byte) *held {
-	a, basics := &b.applied, d.basics()
-	s := a.sinks[d.ID]
-	if s == nil {
-		epoch := d.Epoch
-		if basics.memory {
-			epoch = newEpoch() // its messages are gone, so its offsets start again
-		}
-		home := sink.Home{ID: d.ID, Store: b.store, Memory: b.budgets.sinks, Saved: saved}
-		s = &held{Sink: log.New(home, *d.Log, epoch), name: basics.sinkName, memory: basics.memory}
-		a.sinks[d.ID], a.lastID = s, max(a.lastID, d.ID)
-	} else {
-		s.Sink.(*log.Log).Configure(*d.Log)
-	}
-	s.definition = d
-	a.touch(s)
-	b.catalog.put(s.name, listing{s.Sink, d.ID}, d.Log.MaxAgeMs > 0 || d.Log.MaxBytes > 0)
-	return s
-}
-
-func (b *Broker) applyDelete(s *held) {
-	b.catalog.remove(s.name)
-	delete(b.applied.sinks, s.definition.ID)
-	b.applied.deleted = append(b.applied.deleted, s)
-	s.redefined = true
-	s.Delete()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/queue"
 	"github.com/sluicemq/sluice/internal/segment"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/state"
@@ -20,13 +21,15 @@ type Flow = sink.Flow
 // Broker is one namespace. It is safe for concurrent use, and stops with Close.
 //
 // Callers' goroutines route, sequence and deliver live. One goroutine commits and applies, one
-// checkpoints, and two keep time. Locks nest in this order: mu, then router or catalog, then a sink.
+// checkpoints, one tends queues, and two keep time. Locks nest in this order: mu, then router or catalog, then a sink.
 type Broker struct {
-	options  Options
-	budgets  budgets
-	router   router
-	catalog  catalog
-	counters counters
+	options   Options
+	budgets   budgets
+	router    router
+	catalog   catalog
+	counters  counters
+	queueHost queue.Host
+	calls     calls
 
 	// mu is the sequencer: whoever holds it decides the next change, and puts it in the journal.
 	mu       sync.Mutex
@@ -67,6 +70,8 @@ func Open(o Options) (*Broker, error) {
 	}
 	b.drain = sync.OnceFunc(func() { close(b.draining) })
 	b.closeOnce = sync.OnceValue(b.close)
+	b.calls.woken = newSignal()
+	b.queueHost = queue.Host{Now: o.Now, Call: b.calls.add, ReadAhead: b.budgets.readAhead}
 	b.pipeline.init(&b.mu)
 	b.catalog.init()
 	b.applied.init()
@@ -75,6 +80,7 @@ func Open(o Options) (*Broker, error) {
 	}
 	b.workers.Go(b.commitLoop)
 	b.workers.Go(b.checkpointLoop)
+	b.timers.Go(b.tendLoop)
 	b.timers.Go(func() { b.every(journalTick, b.tendJournal) })
 	b.timers.Go(func() { b.every(expiryTick, b.expire) })
 	return b, nil
@@ -124,6 +130,9 @@ func (b *Broker) close() error {
 	close(b.closing)
 	b.mu.Lock()
 	if b.refusal == nil {
+		if b.overlay.leading {
+			b.restQueues()
+		}
 		b.refusal = errClosing
 		if !b.journal.Blank() {
 			b.roll(0, false)

@@ -50,15 +50,28 @@ func (c *catalog) remove(name sinkName) {
 }
 
 // find returns the sink, which is of the type that its kind has.
-func find[S sink.Sink](c *catalog, name sinkName) (S, error) {
+func find[S sink.Sink](c *catalog, name sinkName) (found S, err error) {
+	if err := name.check(); err != nil {
+		return found, err
+	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	l, ok := c.byKind[name.kind].Get(name.name)
-	found, _ := l.sink.(S)
+	found, _ = l.sink.(S)
 	if !ok && c.ended == nil {
 		return found, name.missing()
 	}
 	return found, c.ended
+}
+
+// lookUp returns the sink if it has that id.
+func (c *catalog) lookUp(name sinkName, id uint64) sink.Sink {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if l, _ := c.byKind[name.kind].Get(name.name); l.id == id {
+		return l.sink
+	}
+	return nil
 }
 
 // list describes up to count sinks of a kind, in the order of their names, from the one behind after.

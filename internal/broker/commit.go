@@ -57,7 +57,7 @@ func (b *Broker) applySteps(steps []step) {
 	p := &b.pipeline
 	p.applying = true
 	b.mu.Unlock()
-	var volatileBytes int64
+	var memoryBytes int64
 	for i := range steps {
 		if err := b.applyStep(&steps[i]); err != nil {
 			b.fail(err)
@@ -65,7 +65,7 @@ func (b *Broker) applySteps(steps []step) {
 			steps = steps[:i]
 			break
 		}
-		volatileBytes += steps[i].volatileBytes
+		memoryBytes += steps[i].memoryBytes
 	}
 	b.applied.notify()
 	for i := range steps {
@@ -75,8 +75,8 @@ func (b *Broker) applySteps(steps []step) {
 	}
 	clear(steps)
 	b.mu.Lock()
-	if p.applying = false; volatileBytes > 0 {
-		p.volatileBytes -= volatileBytes
+	if p.applying = false; memoryBytes > 0 {
+		p.memoryBytes -= memoryBytes
 		p.room.Broadcast()
 	}
 }

@@ -1,9 +1,10 @@
 package broker
 
 import (
+	"slices"
+
 	"github.com/sluicemq/sluice/internal/dedupe"
-	"github.com/sluicemq/sluice/internal/limit"
-	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/queue"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -11,16 +12,29 @@ import (
 // caller holds mu.
 func (b *Broker) decide(p *plan, flags wire.BatchFlags, direct bool) {
 	now, receipts := b.now(), 0
-	for i := range p.spans {
-		s := &p.spans[i]
-		if s.err == nil {
-			s.err = b.admit(s, flags, direct, now)
+	var later []span // set aside, once a span has been split, so that its rest can come next
+	for i := 0; i < len(p.spans) || len(later) > 0; i++ {
+		if i == len(p.spans) {
+			p.spans, later = append(p.spans, later[0]), later[1:]
 		}
-		if s.err == nil && !s.repeated && s.key != nil {
-			b.overlay.ids.Add(s.receipt(now))
-			receipts++
+		if s := &p.spans[i]; s.err == nil {
+			count, refusal := b.admit(s, flags, direct, now)
+			if count < s.count {
+				if i+1 < len(p.spans) {
+					later = slices.Clone(p.spans[i+1:])
+				}
+				first, rest := s.split(count)
+				p.spans = append(p.spans[:i], first, rest)
+			}
+			p.spans[i].err = refusal
 		}
-		if s.err != nil && flags&wire.Atomic != 0 {
+		if s := &p.spans[i]; s.err == nil && !s.repeated {
+			if b.reserve(s, 1); s.key != nil {
+				b.overlay.ids.Add(s.receipt(now))
+				receipts++
+			}
+		} else if s.err != nil && flags&wire.Atomic != 0 {
+			p.spans = append(p.spans, later...)
 			b.overlay.ids.Undo(receipts)
 			b.abort(p, i)
 			break
@@ -41,50 +55,17 @@ func (b *Broker) decide(p *plan, flags wire.BatchFlags, direct bool) {
 	}
 }
 
-// admit takes the span's place in every sink, or in none.
-func (b *Broker) admit(s *span, flags wire.BatchFlags, direct bool, now int64) *wire.Error {
-	s.stored, s.offset = len(s.targets), wire.NoOffsetGiven
-	if s.key != nil {
-		room := b.overlay.ids.Expire(now)
-		if receipt, ok := b.overlay.ids.Find(*s.key); ok {
-			s.repeated, s.stored, s.offset = true, receipt.Stored, receipt.Offset
-			return nil
-		}
-		if !room {
-			return wire.Errorf(wire.Limit, "%d idempotency ids were used in the last %v, which is the limit", limit.IDs, limit.MinIDTime)
-		}
-	}
-	if len(s.liveSets) == 0 && !direct {
-		if flags&wire.Request != 0 {
-			return wire.Errorf(wire.NoRoute, "nobody listens on %q", s.topic())
-		}
-		if len(s.targets) == 0 {
-			return wire.Errorf(wire.NoRoute, "no subscription, log, queue or cache matches %q", s.topic())
-		}
-	}
-	diskBytes, memoryBytes := s.cost()
-	if memoryBytes > 0 && b.budgets.sinks.Used()+b.pipeline.volatileBytes+memoryBytes > b.budgets.sinks.Limit() {
-		return wire.Errorf(wire.Full, "memory-only sinks fill their %d bytes; give them limits, or the broker more memory", b.budgets.sinks.Limit())
-	}
-	if diskBytes > 0 {
-		if err := b.space.refuse(diskBytes); err != nil {
-			return err
-		}
-	}
-	if len(s.targets) > 0 && s.targets[0].kind == logKind {
-		s.offset = int64(s.targets[0].next)
-	}
-	b.reserve(s, 1)
-	return nil
-}
-
 // reserve counts the span in the overlay or, with sign -1, takes it out again.
 func (b *Broker) reserve(s *span, sign int64) {
 	diskBytes, memoryBytes := s.cost()
 	b.space.charge(sign * diskBytes)
-	b.pipeline.volatileBytes += sign * memoryBytes
+	b.pipeline.memoryBytes += sign * memoryBytes
 	for _, t := range s.targets {
-		t.next += uint64(sign * int64(s.count))
+		if t.kind == logKind {
+			t.next += uint64(sign * int64(s.count))
+		}
+		t.admitted.Count += sign * int64(s.count)
+		t.admitted.Bytes += sign * int64(len(s.records))
 	}
 }
 
@@ -102,30 +83,35 @@ func (b *Broker) abort(p *plan, refused int) {
 	}
 }
 
-// record adds an admitted span to the entries.
+// record adds an admitted span to the entries, and shows it to cut-through consumers.
 func (b *Broker) record(s *span, now int64) {
 	run := wire.Run{Time: now, Count: s.count, Records: s.records}
-	b.pipeline.durable.append(run, s.targets, false)
-	b.pipeline.volatile.append(run, s.targets, true)
+	b.pipeline.durable.append(run, s, false)
+	b.pipeline.volatile.append(run, s, true)
 	if s.key != nil {
 		b.pipeline.durable.receipt(s.receipt(now))
 	}
-}
-
-// cost returns what the span takes, after fan-out, in durable and in memory-only sinks.
-func (s *span) cost() (diskBytes, memoryBytes int64) {
 	for _, t := range s.targets {
-		if size := runCost(len(s.records)); t.memory {
-			memoryBytes += size
-		} else {
-			diskBytes += size
+		if t.kind == queueKind && !s.deadLetters && queue.InFirstLane(t.Queue, int(s.priority), s.delay) {
+			if q := b.appliedQueue(t); q != nil {
+				q.Preview(t.next, run)
+			}
+			t.next += uint64(s.count)
 		}
 	}
-	return diskBytes, memoryBytes
 }
 
-func runCost(recordBytes int) int64 {
-	return int64(wire.RunHeaderSize + recordBytes + segment.TailRunBytes)
+// split cuts a span behind its first count messages.
+func (s *span) split(count int) (first, rest span) {
+	size := wire.SkipRecords(s.records, count)
+	first, rest = *s, *s
+	first.records, first.count = s.records[:size], count
+	rest.records, rest.count = s.records[size:], s.count-count
+	return first, rest
+}
+
+func (s *span) reaches(k kind) bool {
+	return slices.ContainsFunc(s.targets, func(t *target) bool { return t.kind == k })
 }
 
 func (s *span) topic() []byte {

@@ -9,33 +9,47 @@ import (
 )
 
 // create makes a sink. Making one that exists with the same settings succeeds, so that a program can
-// declare what it needs at every start.
-func (b *Broker) create(d *definition) error {
-	if err := d.check(); err != nil {
+// declare what it needs at every start. owner is nil except for a temporary queue.
+func (b *Broker) create(d *definition, owner *Owner) error {
+	if err := d.complete(); err != nil {
 		return err
 	}
 	return b.change(func() error {
+		if owner != nil && owner.targets == nil {
+			return wire.Errorf(wire.Closing, "the connection has closed")
+		}
 		name := d.basics().sinkName
 		existing := b.overlay.targets[name]
 		if existing == nil {
-			return b.sequenceCreate(d)
+			return b.sequenceCreate(d, owner)
 		}
-		if d.ID, d.Epoch = existing.ID, existing.Epoch; !bytes.Equal(d.encode(), existing.encode()) {
+		if d.ID, d.Epoch = existing.ID, existing.Epoch; d.Queue != nil {
+			d.Queue.Paused = existing.Queue.Paused // that is for the operator to say
+		}
+		if !bytes.Equal(d.encode(), existing.encode()) {
 			return wire.Errorf(wire.Exists, "%v exists with other settings; update it instead", name)
+		}
+		if owner != nil {
+			b.adopt(existing, owner)
 		}
 		return nil
 	})
 }
 
-// sequenceCreate takes over d, which has passed its check. The caller holds mu.
-func (b *Broker) sequenceCreate(d *definition) error {
+// sequenceCreate makes a sink whose name is free. The caller holds mu.
+func (b *Broker) sequenceCreate(d *definition, owner *Owner) error {
+	if err := d.complete(); err != nil {
+		return err
+	}
 	if len(b.overlay.targets) >= limit.Sinks {
 		return wire.Errorf(wire.Limit, "there are %d logs, queues and caches, which is the limit", limit.Sinks)
 	}
 	b.overlay.lastID++
 	d.ID, d.Epoch = b.overlay.lastID, newEpoch()
 	b.pipeline.durable.define(d)
-	b.addTarget(newTarget(d))
+	t := newTarget(d.clone())
+	t.own(owner)
+	b.addTarget(t)
 	return nil
 }
 
@@ -43,14 +57,12 @@ func (b *Broker) sequenceCreate(d *definition) error {
 func newEpoch() uint64 { return 1 + rand.Uint64N(1<<53-1) }
 
 // update lets edit change a copy of a sink's definition.
-func (b *Broker) update(name sinkName, edit func(*definition) error) error {
+func (b *Broker) update(name sinkName, edit func(*target, *definition) error) error {
 	return b.changeSink(name, func(t *target) error {
-		d, err := decodeDefinition(t.encode())
+		d := t.clone()
+		err := edit(t, d)
 		if err == nil {
-			err = edit(d)
-		}
-		if err == nil {
-			err = d.check()
+			err = d.complete()
 		}
 		if err != nil {
 			return err
@@ -59,21 +71,29 @@ func (b *Broker) update(name sinkName, edit func(*definition) error) error {
 			return wire.Errorf(wire.Invalid, "%v cannot be renamed, or moved between memory and disk", name)
 		}
 		b.pipeline.durable.define(d)
-		b.router.replaceTarget(t, d)
+		b.router.replaceTarget(t, d.clone())
 		return nil
 	})
 }
 
 func (b *Broker) delete(name sinkName) error {
 	return b.changeSink(name, func(t *target) error {
-		b.pipeline.durable.delete(t.ID)
-		b.removeTarget(t)
+		b.sequenceDelete(t)
 		return nil
 	})
 }
 
+func (b *Broker) sequenceDelete(t *target) {
+	b.pipeline.durable.delete(t.ID)
+	t.own(nil)
+	b.removeTarget(t)
+}
+
 // changeSink is change for a sink that must exist.
 func (b *Broker) changeSink(name sinkName, decide func(*target) error) error {
+	if err := name.check(); err != nil {
+		return err
+	}
 	return b.change(func() error {
 		t := b.overlay.targets[name]
 		if t == nil {

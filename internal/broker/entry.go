@@ -16,42 +16,46 @@ import (
 // The runs stand together so that, in an adopted journal file, they form long blocks. An operation is
 // one of these bytes and its fields, which are uvarints and length-prefixed bytes.
 const (
-	opAppend  = 1 // the ids of the sinks that get the next run, then 0
-	opDefine  = 2 // a definition: makes the sink or changes its settings
-	opDelete  = 3 // sink id
-	opChange  = 4 // sink id, a change that the sink's package encoded
-	opAnswer  = 5 // producer's name, a dedupe.Answer
-	opForget  = 6 // producer's name
-	opReceipt = 7 // a dedupe.Receipt
+	opAppend      = 1 // the ids of the sinks that get the next run, then 0
+	opDefine      = 2 // a definition: makes the sink or changes its settings
+	opDelete      = 3 // sink id
+	opChange      = 4 // sink id, a change that the sink's package encoded
+	opAnswer      = 5 // producer's name, a dedupe.Answer
+	opForget      = 6 // producer's name
+	opReceipt     = 7 // a dedupe.Receipt
+	opDeadLetters = 8 // as opAppend, for a run that another queue gave up
 
 	entryHeaderSize = 4
 )
 
 // entry is an entry being built. It borrows the runs' records until it is encoded.
 type entry struct {
-	operations []byte
-	runs       []wire.Run
-	runBytes   int
-	copies     int   // runs times the sinks that each goes to
-	cost       int64 // their size, likewise
+	operations             []byte
+	runs                   []wire.Run
+	runBytes               int
+	copies                 int   // runs times the sinks that each goes to
+	diskBytes, memoryBytes int64 // what they take there
 }
 
-// append stores a run in those of the targets that are, or are not, memory-only.
-func (e *entry) append(run wire.Run, targets []*target, memory bool) {
-	before := e.copies
-	for _, t := range targets {
+// append stores a span's run in those of its targets that are, or are not, memory-only.
+func (e *entry) append(run wire.Run, s *span, memory bool) {
+	before, op := e.copies, byte(opAppend)
+	if s.deadLetters {
+		op = opDeadLetters
+	}
+	for _, t := range s.targets {
 		if t.memory == memory {
 			if e.copies == before {
-				e.operations = append(e.operations, opAppend)
+				e.operations = append(e.operations, op)
 			}
 			e.operations = binary.AppendUvarint(e.operations, t.ID)
-			e.copies++
+			diskBytes, memoryBytes := t.cost(run.Count, len(run.Records))
+			e.copies, e.diskBytes, e.memoryBytes = e.copies+1, e.diskBytes+diskBytes, e.memoryBytes+memoryBytes
 		}
 	}
 	if e.copies > before {
 		e.operations = append(e.operations, 0)
 		e.runs, e.runBytes = append(e.runs, run), e.runBytes+run.Size()
-		e.cost += int64(e.copies-before) * runCost(len(run.Records))
 	}
 }
 

@@ -15,13 +15,12 @@ import (
 
 // CreateLog makes a log, unless it exists with the same settings.
 func (b *Broker) CreateLog(config wire.LogConfig) error {
-	config.Patterns = append([]string(nil), config.Patterns...)
-	return b.create(&definition{Log: &config})
+	return b.create(&definition{Log: &config}, nil)
 }
 
 // UpdateLog lets change edit a copy of the log's settings. change must be quick and not call the broker.
 func (b *Broker) UpdateLog(name string, change func(*wire.LogConfig) error) error {
-	return b.update(sinkName{logKind, name}, func(d *definition) error { return change(d.Log) })
+	return b.update(sinkName{logKind, name}, func(_ *target, d *definition) error { return change(d.Log) })
 }
 
 // DeleteLog removes a log with its messages and positions.
@@ -84,9 +83,6 @@ func checkOffset(offset int64) error {
 }
 
 func (b *Broker) log(name string) (*log.Log, error) {
-	if err := topic.CheckName("log name", name); err != nil {
-		return nil, err
-	}
 	return find[*log.Log](&b.catalog, sinkName{logKind, name})
 }
 

@@ -60,13 +60,14 @@ func (o *Options) complete() error {
 }
 
 // budgets divide the memory that the journal's images leave.
-type budgets struct{ live, frames, sinks *buffer.Budget }
+type budgets struct{ live, frames, sinks, readAhead *buffer.Budget }
 
 func (o *Options) budgets() budgets {
 	rest := o.MemoryBytes - min((maxClosedForPublish+1)*int64(o.JournalFileBytes), o.MemoryBytes/2)
 	return budgets{
-		live:   buffer.NewBudget(rest / 8 * 3),
-		frames: buffer.NewBudget(max(rest/4, 2*int64(o.MaxMessageBytes+limit.FrameSlackBytes))),
-		sinks:  buffer.NewBudget(rest / 8 * 3),
+		live:      buffer.NewBudget(rest / 8 * 3),
+		readAhead: buffer.NewBudget(rest / 8),
+		frames:    buffer.NewBudget(max(rest/4, 2*int64(o.MaxMessageBytes+limit.FrameSlackBytes))),
+		sinks:     buffer.NewBudget(rest / 8 * 3),
 	}
 }

@@ -3,6 +3,9 @@ package broker
 import (
 	"github.com/sluicemq/sluice/internal/dedupe"
 	"github.com/sluicemq/sluice/internal/log"
+	"github.com/sluicemq/sluice/internal/queue"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/wire"
 )
 
 // overlay is what the sequencer expects to be true once all that it has decided is applied. It is
@@ -16,6 +19,7 @@ type overlay struct {
 	producers    map[string]*producer
 	outcomeBytes int
 	ids          dedupe.IDs
+	memoryFull   *wire.Error // made once, so that neighbours share an outcome
 }
 
 // target is a sink as the router and the sequencer see it.
@@ -24,10 +28,22 @@ type target struct {
 	*definition
 	basics
 
-	next uint64 // a log's next offset
+	next     uint64      // a log's next offset, or the next id in a queue's first lane
+	admitted queue.Usage // less what the queue has removed, this is what it will hold
+	purges   uint64      // of a queue, sequenced
+	owner    *Owner      // of a temporary queue
+	sink     sink.Sink   // see appliedSink
 }
 
 func newTarget(d *definition) *target { return &target{definition: d, basics: d.basics()} }
+
+// appliedSink returns t's sink, unless its creation is not yet applied.
+func (b *Broker) appliedSink(t *target) sink.Sink {
+	if t.sink == nil {
+		t.sink = b.catalog.lookUp(t.sinkName, t.ID)
+	}
+	return t.sink
+}
 
 func (b *Broker) addTarget(t *target) {
 	b.overlay.targets[t.sinkName] = t
@@ -54,11 +70,15 @@ func (b *Broker) resetOverlay() {
 	*o = overlay{
 		leading: true, term: max(o.term, a.term), time: max(o.time, a.time), lastID: a.lastID,
 		targets: map[sinkName]*target{}, producers: map[string]*producer{},
+		memoryFull: wire.Errorf(wire.Full, "caches and memory-only sinks fill their %d bytes; limit them, or give the broker more memory", b.budgets.sinks.Limit()),
 	}
 	for _, s := range a.sinks {
 		t := newTarget(s.definition)
-		if l, ok := s.Sink.(*log.Log); ok {
-			t.next = l.Next()
+		switch s := s.Sink.(type) {
+		case *log.Log:
+			t.next = s.Next()
+		case *queue.Queue:
+			t.admitted, t.next = s.Resume()
 		}
 		b.addTarget(t)
 	}
@@ -71,4 +91,5 @@ func (b *Broker) resetOverlay() {
 		o.ids.Add(receipt)
 	}
 	o.ids.Expire(now)
+	b.deleteOwnerless()
 }

@@ -34,10 +34,10 @@ type pipeline struct {
 	commit   uint64 // the index that is committed; without replication, the highest there is
 	work     sync.Cond
 
-	volatileBytes int64 // on their way into memory-only sinks
-	active        load
-	closed        []closedFile
-	room          sync.Cond
+	memoryBytes int64 // on their way into caches and memory-only sinks
+	active      load
+	closed      []closedFile
+	room        sync.Cond
 
 	needsSeal bool
 	rested    bool   // nothing was journalled since the last idle checkpoint
@@ -65,8 +65,8 @@ type step struct {
 	volatile *buffer.Buffer
 	closes   *journal.File
 
-	volatileBytes int64
-	idle          bool // with closes: nothing is going on, so the checkpoint may tidy up
+	memoryBytes int64
+	idle        bool // with closes: nothing is going on, so the checkpoint may tidy up
 
 	done     func(outcomes []byte, err error)
 	outcomes []byte
@@ -98,7 +98,7 @@ func (b *Broker) accepting() error {
 func (b *Broker) waitForRoom(maxClosed int) error {
 	p := &b.pipeline
 	full := func() bool {
-		return b.accepting() == nil && (len(p.closed) >= maxClosed || p.volatileBytes > b.budgets.sinks.Limit()/8)
+		return b.accepting() == nil && (len(p.closed) >= maxClosed || p.memoryBytes > b.budgets.sinks.Limit()/8)
 	}
 	if !full() {
 		return b.accepting()
@@ -154,10 +154,10 @@ func (b *Broker) submit(answer step) (answerNow bool) {
 		b.appendEntry()
 	}
 	if !p.volatile.empty() {
-		data, cost := buffer.Get(p.volatile.size()), p.volatile.cost
+		data, cost := buffer.Get(p.volatile.size()), p.volatile.memoryBytes
 		data.B = data.B[:p.volatile.size()]
 		p.volatile.encode(data.B)
-		b.addStep(step{volatile: data, volatileBytes: cost})
+		b.addStep(step{volatile: data, memoryBytes: cost})
 	}
 	switch last := len(p.steps) - 1; {
 	case answer.done == nil:
@@ -177,10 +177,10 @@ func (b *Broker) appendEntry() {
 		b.roll(size, false)
 	}
 	p.active.copies += p.durable.copies
-	p.active.cost += p.durable.cost
-	entry := b.journal.Append(journal.Changes, b.overlay.term, size)
+	p.active.cost += p.durable.diskBytes
+	entry, memoryBytes := b.journal.Append(journal.Changes, b.overlay.term, size), p.durable.memoryBytes
 	p.durable.encode(entry.Data)
-	b.addStep(step{entry: entry})
+	b.addStep(step{entry: entry, memoryBytes: memoryBytes})
 }
 
 // roll closes the active journal file, which is checkpointed once its entries are applied.

@@ -110,14 +110,14 @@ func (b *Broker) makeMissing(p *plan, records []byte) {
 	refusal := b.space.refuse(0)
 	for _, name := range p.missing {
 		if b.overlay.targets[name] == nil && refusal == nil {
-			if err := b.sequenceCreate(&definition{Log: &wire.LogConfig{Name: name.name}}); err != nil {
+			if err := b.sequenceCreate(name.implicit(), nil); err != nil {
 				refusal = wire.AsError(err)
 			}
 		}
 	}
 	_ = b.route(p, records, false)
 	for i := range p.spans {
-		if s := &p.spans[i]; refusal != nil && s.err != nil && s.err.Code == wire.NoLog {
+		if s := &p.spans[i]; refusal != nil && s.err != nil && (s.err.Code == wire.NoLog || s.err.Code == wire.NoQueue) {
 			s.err = refusal
 		}
 	}

@@ -97,10 +97,12 @@ func (b *Broker) restore(at progress) error {
 	saved := sink.SortSaved(b.state.Prefixed(sink.KeyPrefix))
 	for _, encoded := range b.state.Prefixed(definitionPrefix) {
 		d, err := decodeDefinition(encoded)
+		if err == nil {
+			err = b.applyDefinition(d, saved[d.ID])
+		}
 		if err != nil {
 			return err
 		}
-		b.applyDefinition(d, saved[d.ID])
 	}
 	for name, encoded := range b.state.Prefixed(producerPrefix) {
 		a.producers[name] = dedupe.DecodeProducer(encoded)

@@ -65,6 +65,11 @@ func (b *Broker) StepDown(term, index uint64) error {
 		return wire.Errorf(wire.Invalid, "entry %d is committed or does not exist", index)
 	}
 	b.overlay.leading = false
+	for _, t := range b.overlay.targets {
+		if q := b.appliedQueue(t); q != nil {
+			q.Suspend(errNotLeader)
+		}
+	}
 	b.setTerm(term)
 	b.makeRoomForNote()
 	b.journal.Truncate(index)
@@ -74,7 +79,7 @@ func (b *Broker) StepDown(term, index uint64) error {
 			s.index, s.serial = index-1, b.journal.Serial() // its checkpoint relies on the truncation
 		} else if s.index >= index {
 			discarded = append(discarded, *s)
-			p.volatileBytes -= s.volatileBytes
+			p.memoryBytes -= s.memoryBytes
 		}
 	}
 	p.steps = slices.DeleteFunc(p.steps, func(s step) bool { return s.index >= index })

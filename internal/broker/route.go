@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/dedupe"
 	"github.com/sluicemq/sluice/internal/limit"
@@ -41,7 +42,8 @@ type span struct {
 	count    int
 	targets  []*target // the one that gives the offset is first
 	liveSets []*topic.Set[*live.Subscription]
-	key      *dedupe.Key // of the idempotency id; such a message is a span of its own
+	key      *dedupe.Key // of the idempotency id
+	handling
 
 	// The verdict.
 	err      *wire.Error
@@ -59,7 +61,12 @@ type matches struct {
 // handling is what, besides their receivers, the messages of a span have in common.
 type handling struct {
 	push  bool
-	alone bool
+	alone bool // as a message with an idempotency id is
+	// These decide where a queue keeps the messages.
+	priority    uint8
+	mortal      bool
+	deadLetters bool
+	delay       time.Duration
 }
 
 var plans = sync.Pool{New: func() any { return new(plan) }}
@@ -75,7 +82,6 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 	var (
 		record    wire.Record
 		lastTopic []byte
-		last      handling
 		open      *span // the last span, if more messages may join it
 	)
 	for len(records) > 0 {
@@ -97,11 +103,11 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 				sameReceivers, lastTopic = p.match(r, record.Topic) && !record.Push, record.Topic
 			}
 		}
-		if err == nil && open != nil && sameReceivers && how == last && len(open.records)+size <= spanBytes {
+		if err == nil && open != nil && sameReceivers && how == open.handling && len(open.records)+size <= spanBytes {
 			open.records, open.count = open.records[:len(open.records)+size], open.count+1
 		} else {
-			p.spans = append(p.spans, span{records: records[:size], count: 1})
-			open, last = &p.spans[len(p.spans)-1], how
+			p.spans = append(p.spans, span{records: records[:size], count: 1, handling: how})
+			open = &p.spans[len(p.spans)-1]
 			if err == nil {
 				err = p.address(open, &record, id, canMake && !b.options.NoImplicit)
 			}
@@ -121,11 +127,14 @@ func (b *Broker) checkMessage(record *wire.Record, how *handling) (id []byte, er
 	if len(record.Payload) > b.options.MaxMessageBytes {
 		return nil, wire.Errorf(wire.TooLarge, "the message is %d bytes; the limit is %d", len(record.Payload), b.options.MaxMessageBytes)
 	}
+	if err := wire.CheckAttributeSize(record.Attributes); err != nil {
+		return nil, err
+	}
 	attributes, err := wire.ParseAttributes(record.Attributes)
 	if err == nil && len(attributes.Reply) > 0 {
 		err = topic.Check(attributes.Reply)
 	}
-	how.alone = len(attributes.ID) > 0
+	how.alone, how.priority, how.mortal, how.delay = len(attributes.ID) > 0, uint8(attributes.Priority), attributes.TTL > 0, attributes.Delay
 	return attributes.ID, err
 }
 
@@ -157,17 +166,24 @@ func (p *plan) address(s *span, record *wire.Record, id []byte, canMake bool) er
 		p.keys = append(p.keys, dedupe.KeyOf(record.Topic, id))
 		s.key = &p.keys[len(p.keys)-1]
 	}
-	if topic.Reserved(record.Topic) {
-		if record.Push || !bytes.HasPrefix(record.Topic, []byte(topic.ReplyPrefix)) {
-			return wire.Errorf(wire.BadTopic, "topic %q starts with #, which is reserved", record.Topic)
-		}
-	} else if record.Push && !owned {
+	switch reserved := topic.Reserved(record.Topic); {
+	case !reserved && (owned || !record.Push), reserved && owned && !record.Push:
+		return nil
+	case !reserved:
 		return p.need(sinkName{logKind, string(record.Topic)}, canMake)
+	case record.Push:
+	case bytes.HasPrefix(record.Topic, []byte(wire.QueuePrefix)):
+		return p.need(sinkName{queueKind, string(record.Topic[len(wire.QueuePrefix):])}, canMake)
+	case bytes.HasPrefix(record.Topic, []byte(topic.ReplyPrefix)):
+		return nil
 	}
-	return nil
+	return wire.Errorf(wire.BadTopic, "topic %q starts with #, which is reserved", record.Topic)
 }
 
 func (p *plan) need(name sinkName, canMake bool) error {
+	if err := name.check(); err != nil {
+		return err
+	}
 	if !canMake {
 		return name.missing()
 	}

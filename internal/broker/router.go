@@ -64,7 +64,9 @@ func (r *router) replaceTarget(t *target, d *definition) {
 }
 
 func (r *router) link(t *target) {
-	r.sinks.AddLiteral(t.ownTopic(), link{t, ownTopic})
+	if own := t.ownTopic(); own != "" {
+		r.sinks.AddLiteral(own, link{t, ownTopic})
+	}
 	for _, pattern := range t.patterns {
 		r.sinks.Add(patternLink(t, pattern))
 	}

@@ -103,13 +103,8 @@ func (b *Broker) Request(ctx context.Context, name string, attributes, payload [
 	if err := topic.Check(name); err != nil {
 		return nil, err
 	}
-	inbox, woken := topic.ReplyPrefix+rand.Text(), make(chan struct{}, 1)
-	flow, err := b.Subscribe(wire.LiveOptions{Patterns: []string{inbox}}, func() {
-		select {
-		case woken <- struct{}{}:
-		default:
-		}
-	})
+	inbox, woken := topic.ReplyPrefix+rand.Text(), newSignal()
+	flow, err := b.Subscribe(wire.LiveOptions{Patterns: []string{inbox}}, woken.wake)
 	if err != nil {
 		return nil, err
 	}
@@ -118,14 +113,9 @@ func (b *Broker) Request(ctx context.Context, name string, attributes, payload [
 	if err := b.publishOne(wire.AppendRecord(nil, name, attributes, payload, false), wire.Request); err != nil {
 		return nil, err
 	}
-	for {
-		if frame, err := flow.Next(0); frame != nil || err != nil {
-			return frame, err
-		}
-		select {
-		case <-woken:
-		case <-ctx.Done():
-			return nil, wire.Errorf(wire.Timeout, "no reply to the request on %q came in time", name)
-		}
+	frame, err := woken.await(ctx, flow, 0)
+	if frame == nil && err == nil {
+		err = wire.Errorf(wire.Timeout, "no reply to the request on %q came in time", name)
 	}
+	return frame, err
 }

@@ -3,7 +3,7 @@ package broker
 import (
 	"time"
 
-	"github.com/sluicemq/sluice/internal/log"
+	"github.com/sluicemq/sluice/internal/sink"
 )
 
 const (
@@ -80,14 +80,14 @@ func (b *Broker) tendJournal(t *ticks) {
 func (b *Broker) expire(t *ticks) {
 	type trim struct {
 		id     uint64
-		offset uint64
+		change []byte
 	}
 	trims, now := map[sinkName]trim{}, b.options.Now().UnixNano()
 	for name, l := range b.catalog.expiringNow() {
-		if offset, err := l.sink.(*log.Log).Expired(now); err != nil && t.count%producerExpiryTicks == 0 {
-			b.options.Logger.Error("cannot apply retention", "log", name.name, "error", err)
-		} else if offset > 0 {
-			trims[name] = trim{l.id, offset}
+		if change, err := l.sink.(sink.Expiring).Expired(now); err != nil && t.count%producerExpiryTicks == 0 {
+			b.options.Logger.Error("cannot apply retention", "sink", name.String(), "error", err)
+		} else if change != nil {
+			trims[name] = trim{l.id, change}
 		}
 	}
 	if len(trims) == 0 && t.count%producerExpiryTicks != 0 {
@@ -97,7 +97,7 @@ func (b *Broker) expire(t *ticks) {
 	_ = b.change(func() error {
 		for name, trim := range trims {
 			if target := b.overlay.targets[name]; target != nil && target.ID == trim.id {
-				b.pipeline.entryFor(target).change(trim.id, log.Trim(trim.offset))
+				b.pipeline.entryFor(target).change(trim.id, trim.change)
 			}
 		}
 		if t.count%producerExpiryTicks == 0 {

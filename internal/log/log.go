@@ -58,9 +58,6 @@ func New(home sink.Home, config wire.LogConfig, epoch uint64) *Log {
 	return l
 }
 
-// Missing returns the error for a log that does not exist.
-func Missing(name string) error { return wire.Errorf(wire.NoLog, "there is no log %q", name) }
-
 // CheckConfig returns an error for limits that make no sense.
 func CheckConfig(c *wire.LogConfig) error {
 	if c.MaxAgeMs < 0 || c.MaxBytes < 0 || c.MaxCount < 0 {

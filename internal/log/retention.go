@@ -13,15 +13,16 @@ type retention struct {
 	smallUntil uint64 // the log is within its size while this is its next offset
 }
 
-// Expired returns the offset before which the limits on age and size remove messages, or 0 if they
-// remove none. It may read the disk.
-func (l *Log) Expired(now int64) (offset uint64, err error) {
+// Expired returns the change that applies the limits on age and size, or nil if they remove nothing.
+// It may read the disk.
+func (l *Log) Expired(now int64) (change []byte, err error) {
+	var offset uint64
 	l.mu.Lock()
 	config, known := l.config, l.retention
 	first, next := l.bounds()
 	l.mu.Unlock()
 	if first == next {
-		return 0, nil
+		return nil, nil
 	}
 	if maxAge := min(int64(wire.Duration(config.MaxAgeMs)), now); maxAge > 0 && now >= known.youngUntil {
 		if offset, err = l.stream.SeekTime(now - maxAge); err == nil && offset <= first {
@@ -38,12 +39,12 @@ func (l *Log) Expired(now int64) (offset uint64, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if config.MaxAgeMs != l.config.MaxAgeMs || config.MaxBytes != l.config.MaxBytes || err != nil {
-		return 0, err
+		return nil, err
 	}
 	if l.retention = known; offset <= first {
-		return 0, nil
+		return nil, nil
 	}
-	return offset, nil
+	return Trim(offset), nil
 }
 
 // timeOf returns when a message was stored, or 0 if it cannot be read.

@@ -1,0 +1,63 @@
+package broker
+
+import (
+	"cmp"
+
+	"github.com/sluicemq/sluice/internal/cache"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// The methods that change a cache return once the change is durable.
+
+// CreateCache makes a cache, unless it exists with the same settings.
+func (b *Broker) CreateCache(config wire.CacheConfig) error {
+	return b.create(&definition{Cache: &config}, nil)
+}
+
+// UpdateCache lets change edit a copy of the cache's settings. change must be quick and not call the broker.
+func (b *Broker) UpdateCache(name string, change func(*wire.CacheConfig) error) error {
+	return b.update(sinkName{cacheKind, name}, func(_ *target, d *definition) error { return change(d.Cache) })
+}
+
+// DeleteCache removes a cache with its messages.
+func (b *Broker) DeleteCache(name string) error { return b.delete(sinkName{cacheKind, name}) }
+
+// PurgeCache removes the topics that match pattern, or all if it is empty.
+func (b *Broker) PurgeCache(name, pattern string) error {
+	pattern = cmp.Or(pattern, ">")
+	if err := topic.CheckName("pattern", pattern); err != nil {
+		return err
+	}
+	return b.changeSink(sinkName{cacheKind, name}, func(t *target) error {
+		b.pipeline.entryFor(t).change(t.ID, cache.Purge(pattern))
+		return nil
+	})
+}
+
+// CacheInfo describes a cache.
+func (b *Broker) CacheInfo(name string) (wire.CacheInfo, error) {
+	c, err := find[*cache.Cache](&b.catalog, sinkName{cacheKind, name})
+	if err != nil {
+		return wire.CacheInfo{}, err
+	}
+	return c.Info(), nil
+}
+
+// Caches describes up to count caches whose names sort behind after. A count of 0 is a whole page.
+func (b *Broker) Caches(after string, count int) ([]wire.CacheInfo, error) {
+	return list(&b.catalog, cacheKind, after, count, (*cache.Cache).Info)
+}
+
+// ReadCache opens a flow of a snapshot and, if asked, the updates after it.
+func (b *Broker) ReadCache(o wire.CacheOptions, wake func()) (Flow, error) {
+	c, err := find[*cache.Cache](&b.catalog, sinkName{cacheKind, o.Cache})
+	if err != nil {
+		return nil, err
+	}
+	reader, err := c.Read(o, b.options.Now, wake)
+	if err != nil {
+		return nil, err
+	}
+	return reader, nil
+}

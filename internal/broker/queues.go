@@ -1,0 +1,212 @@
+package broker
+
+import (
+	"context"
+	"math"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/queue"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// The methods that change a queue return once the change is durable.
+
+// CreateQueue makes a queue, unless it exists with the same settings. A temporary queue needs an Owner.
+func (b *Broker) CreateQueue(config wire.QueueConfig) error {
+	if config.Temporary {
+		return wire.Errorf(wire.Invalid, "a temporary queue needs a connection to belong to")
+	}
+	return b.create(&definition{Queue: &config}, nil)
+}
+
+// UseQueue makes a queue as its first use would, but with these settings. It leaves an existing
+// queue as it is, and fails if implicit creation is off.
+func (b *Broker) UseQueue(config wire.QueueConfig) error {
+	name := sinkName{queueKind, config.Name}
+	if _, err := b.queue(config.Name); wire.CodeOf(err) != wire.NoQueue || b.options.NoImplicit {
+		return err
+	}
+	config.Temporary = false
+	return b.change(func() error {
+		if b.overlay.targets[name] != nil {
+			return nil
+		}
+		return b.sequenceCreate(&definition{Queue: &config}, nil)
+	})
+}
+
+// UpdateQueue lets change edit a copy of the queue's settings. change must be quick and not call the broker.
+func (b *Broker) UpdateQueue(name string, change func(*wire.QueueConfig) error) error {
+	return b.update(sinkName{queueKind, name}, func(t *target, d *definition) error {
+		if err := change(d.Queue); err != nil {
+			return err
+		}
+		if d.Queue.Temporary != t.Queue.Temporary {
+			return wire.Errorf(wire.Invalid, "%v cannot become, or stop being, temporary", t.sinkName)
+		}
+		if q := b.appliedQueue(t); d.Queue.Priorities && q != nil && q.HasCutThrough() {
+			return wire.Errorf(wire.Invalid, "%v cannot respect priorities while a cut-through consumer is bound", t.sinkName)
+		}
+		return nil
+	})
+}
+
+// DeleteQueue removes a queue with its messages. Its dead-letter queue stays.
+func (b *Broker) DeleteQueue(name string) error { return b.delete(sinkName{queueKind, name}) }
+
+// PurgeQueue removes every message, also those that consumers hold.
+func (b *Broker) PurgeQueue(name string) error {
+	return b.changeSink(sinkName{queueKind, name}, func(t *target) error {
+		b.pipeline.entryFor(t).change(t.ID, queue.Purge())
+		t.purges++
+		return nil
+	})
+}
+
+func (b *Broker) queue(name string) (*queue.Queue, error) {
+	return find[*queue.Queue](&b.catalog, sinkName{queueKind, name})
+}
+
+// usedQueue makes the queue if it is missing.
+func (b *Broker) usedQueue(name string) (*queue.Queue, error) {
+	if err := b.UseQueue(wire.QueueConfig{Name: name}); err != nil {
+		return nil, err
+	}
+	return b.queue(name)
+}
+
+// QueueInfo describes a queue.
+func (b *Broker) QueueInfo(name string) (wire.QueueInfo, error) {
+	q, err := b.queue(name)
+	if err != nil {
+		return wire.QueueInfo{}, err
+	}
+	return q.Info(), nil
+}
+
+// Queues describes up to count queues whose names sort behind after. A count of 0 is a whole page.
+func (b *Broker) Queues(after string, count int) ([]wire.QueueInfo, error) {
+	return list(&b.catalog, queueKind, after, count, (*queue.Queue).Info)
+}
+
+// Browse opens a flow over a queue's unsettled messages, which consumes nothing and needs no waking.
+func (b *Broker) Browse(o wire.BrowseOptions) (Flow, error) {
+	q, err := b.queue(o.Queue)
+	if err != nil {
+		return nil, err
+	}
+	browser, err := q.Browse(o)
+	if err != nil {
+		return nil, err
+	}
+	return browser, nil
+}
+
+// Consumer is a Flow from a queue. Close is an orderly unbind, which counts no attempt.
+type Consumer struct {
+	*queue.Consumer
+	broker *Broker
+}
+
+// Abort ends a consumer whose connection is lost: all that it holds has failed an attempt, unless
+// the cause is the broker's own shutdown.
+func (c *Consumer) Abort() {
+	select {
+	case <-c.broker.draining:
+		c.Close()
+	default:
+		c.Consumer.Abort()
+	}
+}
+
+// Bind adds a consumer to a queue, which it makes if needed.
+func (b *Broker) Bind(o wire.BindOptions, wake func()) (*Consumer, error) {
+	q, err := b.usedQueue(o.Queue)
+	if err != nil {
+		return nil, err
+	}
+	consumer, err := q.Bind(o, wake)
+	if err != nil {
+		return nil, err
+	}
+	return &Consumer{consumer, b}, nil
+}
+
+// Fetch waits until ctx ends for messages from a queue, which it makes if needed. It hands over a
+// frame of about maxBytes, or nil if none came, and the holder that settles them on any connection.
+// With a ctx that has ended it still takes what is ready.
+func (b *Broker) Fetch(ctx context.Context, o wire.FetchOptions, maxBytes int) (frame *buffer.Buffer, holder uint64, err error) {
+	q, err := b.usedQueue(o.Queue)
+	if err != nil {
+		return nil, 0, err
+	}
+	woken := newSignal()
+	consumer, err := q.Fetch(o, woken.wake)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer consumer.Close()
+	frame, err = woken.await(ctx, consumer, maxBytes)
+	if frame == nil && err == nil && q.AwaitsJournal() {
+		// Ready messages may only be waiting for their mark, which takes one sync.
+		if err = b.change(func() error { return b.takeQueueChanges(q) }); err == nil {
+			frame, err = consumer.Next(maxBytes)
+		}
+	}
+	return frame, consumer.Holder(), err
+}
+
+// Settle obeys verdicts on a queue's deliveries, which it borrows until it returns. The consumers'
+// windows open at once. done is called once the verdicts are durable, with the number of deliveries
+// that were no longer held. It may be called before Settle returns, and must not block.
+func (b *Broker) Settle(name string, settlements []wire.Settlement, done func(stale uint64, err error)) {
+	q, err := b.queue(name)
+	if err != nil {
+		done(0, err)
+		return
+	}
+	stale, leaving, err := q.Settle(settlements)
+	if err == nil && leaving > 0 {
+		err = b.moveOut(q, leaving)
+	}
+	if err != nil {
+		q.Remind()
+		done(0, err)
+		return
+	}
+	b.startChange(func() error { return b.takeQueueChanges(q) }, func(err error) {
+		if err != nil {
+			q.Remind()
+		}
+		done(stale, err)
+	})
+}
+
+// Redrive moves up to count dead letters, or all with 0, back to the queues that they came from, and
+// returns how many. name is the dead-letter queue, or a queue whose own default one is meant.
+func (b *Broker) Redrive(name string, count int64) (moved int64, err error) {
+	q, err := b.queue(name)
+	if err != nil {
+		return 0, err
+	}
+	if count < 0 {
+		return 0, wire.Errorf(wire.Invalid, "a count cannot be negative, as %d is", count)
+	} else if count == 0 {
+		count = math.MaxInt64
+	}
+	found, end := q.DeadLetters()
+	if dead, err := b.queue(name + queue.DeadSuffix); found == 0 && err == nil {
+		q = dead
+		_, end = q.DeadLetters()
+	}
+	for taken := int64(1); taken > 0 && moved < count && err == nil; moved += taken {
+		var leaving int
+		if taken, leaving, err = q.Redrive(end, count-moved); taken > 0 {
+			err = b.moveOut(q, leaving)
+		}
+	}
+	if err == nil {
+		err = b.change(func() error { return nil })
+	}
+	return moved, err
+}

@@ -1,0 +1,568 @@
+package broker_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk/simdisk"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+func to(queue, payload string) []byte { return record(wire.QueuePrefix+queue, payload) }
+
+func toWith(queue, payload string, a wire.Attributes) []byte {
+	return recordWith(wire.QueuePrefix+queue, payload, a)
+}
+
+func (r *rig) enqueue(queue string, first, count, size int, a wire.Attributes) {
+	r.t.Helper()
+	for i := first; i < first+count; {
+		var records [][]byte
+		for ; i < first+count && len(records) < 500; i++ {
+			records = append(records, toWith(queue, numbered(i, size), a))
+		}
+		r.store(records...)
+	}
+}
+
+type consumer struct {
+	*receiver
+	*broker.Consumer
+	r     *rig
+	queue string
+}
+
+func (c *consumer) Close() { c.Consumer.Close() }
+
+func (r *rig) bindWith(o wire.BindOptions) *consumer {
+	r.t.Helper()
+	c := &consumer{receiver: newReceiver(r.t), r: r, queue: o.Queue}
+	var err error
+	c.Consumer, err = r.Bind(o, c.wake)
+	r.must(err)
+	c.Flow = c.Consumer
+	return c
+}
+
+func (r *rig) bind(queue string, prefetch int) *consumer {
+	r.t.Helper()
+	return r.bindWith(wire.BindOptions{Queue: queue, Prefetch: prefetch})
+}
+
+func settle(b *broker.Broker, queue string, settlements ...wire.Settlement) (stale uint64, err error) {
+	done := make(chan struct{})
+	b.Settle(queue, settlements, func(n uint64, cause error) {
+		stale, err = n, cause
+		close(done)
+	})
+	<-done
+	return stale, err
+}
+
+// settleAfter returns how many of the messages were no longer held.
+func (c *consumer) settleAfter(delay time.Duration, verdict wire.Verdict, messages ...message) uint64 {
+	c.r.t.Helper()
+	var settlements []wire.Settlement
+	for _, m := range messages {
+		settlements = append(settlements, wire.Settlement{Holder: c.Holder(), Tag: m.Tag, Count: 1, Verdict: verdict, Delay: delay})
+	}
+	stale, err := settle(c.r.Broker, c.queue, settlements...)
+	c.r.must(err)
+	return stale
+}
+
+func (c *consumer) settle(verdict wire.Verdict, messages ...message) uint64 {
+	c.r.t.Helper()
+	return c.settleAfter(wire.NoDelayGiven, verdict, messages...)
+}
+
+// work takes and finishes count messages.
+func (c *consumer) work(count int) (done []message) {
+	c.r.t.Helper()
+	for len(done) < count {
+		got := append(c.take(1), c.drain()...)
+		c.settle(wire.Done, got...)
+		done = append(done, got...)
+	}
+	return done
+}
+
+func (r *rig) queueInfo(name string) wire.QueueInfo {
+	r.t.Helper()
+	info, err := r.QueueInfo(name)
+	r.must(err)
+	return info
+}
+
+// counts renders ready, in flight and delayed.
+func (r *rig) counts(name string) string {
+	info, err := r.QueueInfo(name)
+	if err != nil {
+		return wire.CodeOf(err).String()
+	}
+	return fmt.Sprint(info.Ready, info.InFlight, info.Delayed)
+}
+
+func (r *rig) awaitCounts(name, want string) {
+	r.t.Helper()
+	r.eventually(name+" counts "+want, func() bool { return r.counts(name) == want })
+}
+
+func browse(t testing.TB, b *broker.Broker, o wire.BrowseOptions) []message {
+	t.Helper()
+	flow, err := b.Browse(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	messages, err := (&receiver{Flow: flow, t: t}).until(1 << 30)
+	if err.Error() != "EOF" {
+		t.Fatal(err)
+	}
+	return messages
+}
+
+func (r *rig) browse(queue string) []message {
+	return browse(r.t, r.Broker, wire.BrowseOptions{Queue: queue})
+}
+
+// attempts renders each message with its attempt, and a star if it is flagged as redelivered.
+func attempts(messages []message) (words []string) {
+	for _, m := range messages {
+		words = append(words, fmt.Sprint(m.payload, "#", m.Attempt, strings.Repeat("*", int(m.Flags&wire.Redelivered/wire.Redelivered))))
+	}
+	return words
+}
+
+func (m message) header(name string) string {
+	for other, value := range wire.Headers(m.attributes) {
+		if string(other) == name {
+			return string(value)
+		}
+	}
+	return ""
+}
+
+func TestQueuesAreReachedByNameAndByPattern(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "q", Patterns: []string{"orders/>", "!orders/test"}}))
+	spy := r.listen(">")
+	r.want(r.publish(record("orders/1", "a"), to("q", "b"), record("orders/test", "c"), to("made", "d"), to("#bad", ""), push(wire.QueuePrefix+"q", "")),
+		"[1@-1 1@-1 0@-1 1@-1 BADTOPIC BADTOPIC]")
+	r.want(spy.drain(), "[a c]")
+	r.restart()
+	r.want(attempts(r.bind("q", 10).take(2)), "[a#1 b#1]")
+	r.want(r.counts("made"), "1 0 0")
+
+	strict := start(t, broker.Options{NoImplicit: true})
+	strict.want(strict.publish(to("q", "")), "[NOQUEUE]")
+	_, err := strict.Bind(wire.BindOptions{Queue: "q"}, func() {})
+	strict.wantCode(err, wire.NoQueue)
+}
+
+func TestAConsumersEndHandsItsMessagesOn(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.store(to("q", "a"), to("q", "b"), to("q", "c"))
+	first := r.bind("q", 2)
+	r.want(attempts(first.take(2)), "[a#1 b#1]")
+	r.want(first.drain(), "[]")
+	first.Close()
+	second := r.bind("q", 10)
+	r.want(attempts(second.take(3)), "[a#1* b#1* c#1]")
+	third := r.bind("q", 10)
+	r.want(third.drain(), "[]")
+	second.Abort()
+	r.want(attempts(third.take(3)), "[a#2* b#2* c#2*]")
+	r.want(r.queueInfo("q").Redelivered, "5")
+}
+
+func TestAStalledConsumerHoldsUpNoOther(t *testing.T) {
+	r := start(t, broker.Options{})
+	stalled, working := r.bind("q", 10), r.bind("q", 10)
+	r.want(append(stalled.drain(), working.drain()...), "[]")
+	r.store(to("q", "a"))
+	select {
+	case <-working.woken:
+	case <-time.After(patience):
+		t.Fatal("the second consumer was never woken")
+	}
+	r.want(working.take(1), "[a]")
+}
+
+func TestAnExclusiveQueueKeepsItsOrder(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "q", Exclusive: true}))
+	active, standby := r.bind("q", 1), r.bind("q", 10)
+	r.store(to("q", "a"), to("q", "b"))
+	active.settleAfter(time.Hour, wire.Retry, active.take(1)...)
+	r.want(append(active.drain(), standby.drain()...), "[]")
+	r.advance(time.Hour)
+	r.want(attempts(active.take(1)), "[a#2*]")
+	active.Abort()
+	r.want(attempts(standby.take(2)), "[a#3* b#1]")
+}
+
+func TestALateSettlementTouchesNoOtherAttempt(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "q", AckTimeoutMs: time.Minute.Milliseconds()}))
+	r.store(to("q", "slow"), to("q", "extended"))
+	a := r.bind("q", 2)
+	held := a.take(2)
+	r.want(a.settleAfter(time.Hour, wire.Extend, held[1]), "0")
+	b := r.bind("q", 2)
+	r.advance(time.Minute)
+	again := b.take(1)
+	r.want(attempts(again), "[slow#2*]")
+	r.want(a.settle(wire.Done, held...), "1")
+	r.want(r.counts("q"), "0 1 0")
+	r.want(b.settle(wire.Done, again...), "0")
+	r.want(b.settle(wire.Done, again...), "1")
+}
+
+func TestFetchedMessagesAreLeased(t *testing.T) {
+	r := start(t, broker.Options{})
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	fetch := func(ctx context.Context) (holder uint64, messages []message) {
+		frame, holder, err := r.Fetch(ctx, wire.FetchOptions{Queue: "q", Count: 2}, 1<<20)
+		if r.must(err); frame != nil {
+			for c := wire.NewCursor(frame.B); c.Next(); {
+				messages = append(messages, message{Delivery: c.Delivery, payload: string(c.Payload)})
+			}
+		}
+		return holder, messages
+	}
+	r.store(to("q", "a"), to("q", "b"))
+	holder, got := fetch(over)
+	r.want(attempts(got), "[a#1 b#1]")
+	_, none := fetch(over)
+	r.want(none, "[]")
+	stale, err := settle(r.Broker, "q", wire.Settlement{Holder: holder, Tag: got[0].Tag, Count: 1})
+	r.want(fmt.Sprint(stale, err), "0 <nil>")
+	r.advance(limit.DefaultLease)
+	_, got = fetch(t.Context())
+	r.want(attempts(got), "[b#2*]")
+	r.want(len(r.queueInfo("q").Consumers), "1")
+}
+
+func TestTheDeliveryLimitSurvivesARestart(t *testing.T) {
+	d := simdisk.New(1, 1<<30)
+	r := start(t, broker.Options{Disk: d})
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "q", MaxAttempts: 3, BackoffMs: time.Hour.Milliseconds()}))
+	r.store(wire.AppendRecord(nil, wire.QueuePrefix+"q", wire.AppendHeader(wire.AppendHeader(nil, "mine", "kept"), wire.DeadQueueHeader, "forged"), []byte("a"), false))
+	for attempt := 1; attempt <= 3; attempt++ {
+		c := r.bind("q", 1)
+		got := c.take(1)
+		r.want(got[0].Attempt, fmt.Sprint(attempt))
+		if c.settle(wire.Retry, got...); attempt == 1 {
+			r.options.Disk = d.Reboot()
+		}
+		_ = r.Close()
+		if r.open(); attempt < 3 {
+			r.want(r.counts("q"), "0 0 1")
+			r.advance(time.Hour)
+		}
+	}
+	r.want(r.counts("q"), "0 0 0")
+	dead := r.browse("q.dead")
+	r.want([]any{dead, dead[0].header(wire.DeadReasonHeader), dead[0].header(wire.DeadAttemptsHeader), dead[0].header(wire.DeadQueueHeader)}, "[[a] retried 3 q]")
+
+	moved, err := r.Redrive("q", 0)
+	r.want(fmt.Sprint(moved, err, " ", r.counts("q.dead")), "1 <nil> 0 0 0")
+	back := r.bind("q", 1).take(1)
+	r.want([]any{attempts(back), back[0].header("mine"), back[0].header(wire.DeadReasonHeader)}, "[[a#1] kept ]")
+}
+
+func TestByDefaultAFailingMessageBacksOffAndIsGivenUp(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.store(to("q", "a"))
+	c := r.bind("q", 1)
+	for attempt := 1; attempt <= limit.DefaultAttempts; attempt++ {
+		r.advance(limit.DefaultMaxBackoff)
+		if c.settle(wire.Retry, c.take(1)...); attempt == 10 {
+			r.want(r.counts("q"), "0 0 1")
+		}
+	}
+	r.want(r.counts("q")+"/"+r.counts("q.dead"), "0 0 0/1 0 0")
+}
+
+func TestDeadLettersNeverCascade(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "errors", MaxAttempts: 1, MaxCount: 1, TTLMs: 1000}))
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "q", DeadLetter: "errors"}))
+	r.store(to("q", "a"), to("q", "b"))
+	c := r.bind("q", 2)
+	c.settle(wire.Reject, c.take(2)...)
+	r.advance(time.Hour)
+	dead := r.bind("errors", 2)
+	dead.settleAfter(0, wire.Retry, dead.take(2)...)
+	r.want(attempts(dead.take(2)), "[a#2* b#2*]")
+	r.want(r.counts("errors.dead"), "NOQUEUE")
+}
+
+func TestOnlyTheMessageThatKillsItsWorkerIsGivenUp(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "q", MaxAttempts: 3}))
+	r.store(to("q", "poison"), to("q", "b"), to("q", "c"))
+	for _, held := range []int{3, 3, 1} {
+		c := r.bind("q", 10)
+		c.take(held)
+		r.want(c.drain(), "[]")
+		c.Abort()
+	}
+	r.want(r.bind("q", 10).work(2), "[b c]")
+	r.awaitCounts("q.dead", "1 0 0")
+}
+
+func TestPriorities(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "q", Priorities: true, Patterns: []string{"t"}}))
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "plain", Patterns: []string{"t"}}))
+	for i, priority := range []int{0, 9, 4, 9} {
+		r.store(recordWith("t", fmt.Sprint(i), wire.Attributes{Priority: priority}))
+	}
+	r.restart()
+	browsed := r.browse("q")
+	r.want(browsed, "[1 3 2 0]")
+	r.want(browse(t, r.Broker, wire.BrowseOptions{Queue: "q", After: &browsed[0].First, Count: 2}), "[3 2]")
+	r.want(r.bind("q", 10).take(4), "[1 3 2 0]")
+	r.want(r.bind("plain", 10).take(4), "[0 1 2 3]")
+	_, err := r.Bind(wire.BindOptions{Queue: "q", CutThrough: true}, func() {})
+	if err == nil || !strings.Contains(err.Error(), "respects priorities") {
+		t.Fatalf("cut-through got %v", err)
+	}
+}
+
+func TestDelayedMessagesNeverComeEarly(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.enqueue("q", 0, 30_000, 10, wire.Attributes{Delay: time.Hour})
+	r.store(toWith("q", "later", wire.Attributes{Delay: 10*time.Minute + 9*time.Second}), toWith("q", "sooner", wire.Attributes{Delay: 10 * time.Minute}))
+	r.restart()
+	c := r.bind("q", 5000)
+	r.advance(10 * time.Minute)
+	r.want(c.work(1), "[sooner]")
+	r.advance(49 * time.Minute)
+	r.want(c.work(1), "[later]")
+	r.awaitCounts("q", "0 0 30000")
+	r.advance(time.Minute)
+	r.wantNumbered(c.work(30_000), 0, 30_000, 10)
+	r.want(r.queueInfo("q").Bytes, "0")
+}
+
+func TestExpiryAndPurgeFreeAFullWindow(t *testing.T) {
+	for _, ending := range []string{"expiry", "purge"} {
+		r := start(t, broker.Options{})
+		r.enqueue("q", 0, 10, 1, wire.Attributes{TTL: time.Hour})
+		r.store(toWith("q", "parked", wire.Attributes{TTL: time.Hour, Key: []byte("k")}))
+		c := r.bind("q", 3)
+		held := c.take(3)
+		c.settleAfter(2*time.Hour, wire.Retry, held[0])
+		held = append(held[1:], c.take(1)...)
+		if ending == "purge" {
+			r.must(r.PurgeQueue("q"))
+		} else {
+			r.advance(time.Hour)
+			r.awaitCounts("q.dead", "11 0 0")
+			r.want(r.browse("q.dead")[0].header(wire.DeadReasonHeader), "expired")
+		}
+		r.want(fmt.Sprint(r.counts("q"), " ", r.queueInfo("q").Bytes), "0 0 0 0")
+		r.want(c.settle(wire.Retry, held...), "3")
+		r.advance(2 * time.Hour)
+		r.store(toWith("q", "new", wire.Attributes{Key: []byte("k")}))
+		r.want(append(c.take(1), c.drain()...), "[new]")
+	}
+}
+
+func TestAStuckKeyHoldsUpNoOther(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.enqueue("q", 0, 1000, 4, wire.Attributes{Key: []byte("stuck")})
+	r.enqueue("q", 1000, 50, 4, wire.Attributes{Key: []byte("other")})
+	holder, worker := r.bind("q", 1), r.bind("q", 100)
+	stuck := holder.take(1)
+	r.wantNumbered(worker.work(50), 1000, 50, 4)
+	r.want(r.queueInfo("q").Parked, "999")
+	holder.settleAfter(0, wire.Retry, stuck...)
+	holder.Close()
+	r.wantNumbered(worker.work(1000), 0, 1000, 4)
+}
+
+func TestParkingStopsAtItsLimit(t *testing.T) {
+	r := start(t, broker.Options{JournalFileBytes: 4 << 20})
+	r.enqueue("q", 0, limit.Parked+10, 1, wire.Attributes{Key: []byte("stuck")})
+	c := r.bind("q", 10)
+	c.take(1)
+	r.eventually("the limit is reached", func() bool { return len(c.drain()) > 0 || r.queueInfo("q").Parked >= limit.Parked })
+	r.want(fmt.Sprint(c.drain(), r.queueInfo("q").Parked), fmt.Sprint("[] ", limit.Parked))
+}
+
+func TestLimitsRejectThePublisher(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "few", MaxCount: 2, Patterns: []string{"t"}}))
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "small", MaxBytes: int64(2 * len(to("small", "x")))}))
+	r.must(r.CreateLog(wire.LogConfig{Name: "t"}))
+	r.want(r.publish(record("t", "a"), record("t", "b"), record("t", "c"), to("small", "x"), to("small", "too long"), to("small", "y"), to("small", "z")),
+		"[2@0 2@1 FULL 1@-1 FULL 1@-1 FULL]")
+	r.restart()
+	r.want(r.publish(record("t", "d")), "[FULL]")
+	r.bind("few", 1).work(1)
+	r.want(<-send(r.publisher(""), wire.Batch{Flags: wire.Atomic}, record("t", "e"), record("t", "f"), push("u", "")), "[ABORTED FULL ABORTED]")
+	r.want(r.publish(record("t", "g")), "[2@2]")
+}
+
+func TestPause(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.store(to("q", "a"))
+	pause := func(paused bool) {
+		r.must(r.UpdateQueue("q", func(c *wire.QueueConfig) error { c.Paused = paused; return nil }))
+	}
+	pause(true)
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "q"}))
+	r.restart()
+	c := r.bind("q", 1)
+	r.store(to("q", "b"))
+	r.want(c.drain(), "[]")
+	pause(false)
+	r.want(c.work(2), "[a b]")
+	r.must(r.DeleteQueue("q"))
+	_, err := c.until(1)
+	r.wantCode(err, wire.NoQueue)
+}
+
+func TestTemporaryQueues(t *testing.T) {
+	r := start(t, broker.Options{})
+	old, renewed := r.NewOwner(), r.NewOwner()
+	for _, name := range []string{"ends", "taken", "crashes"} {
+		r.must(old.CreateQueue(wire.QueueConfig{Name: name, Temporary: true}))
+	}
+	r.store(to("ends", "a"))
+	c := r.bind("ends", 1)
+	c.settle(wire.Reject, c.take(1)...)
+	r.must(renewed.CreateQueue(wire.QueueConfig{Name: "taken", Temporary: true}))
+	r.must(r.NewOwner().CreateQueue(wire.QueueConfig{Name: "crashes", Temporary: true}))
+	old.Close()
+	r.awaitCounts("ends", "NOQUEUE")
+	r.awaitCounts("ends.dead", "NOQUEUE")
+	r.want(r.counts("taken"), "0 0 0")
+	r.restart()
+	r.awaitCounts("crashes", "NOQUEUE")
+}
+
+func TestSpaceFollowsLiveData(t *testing.T) {
+	for _, memory := range []bool{false, true} {
+		t.Run(fmt.Sprint("memory=", memory), func(t *testing.T) {
+			t.Parallel()
+			r := start(t, broker.Options{MemoryBytes: 4 * limit.MinMemory})
+			r.must(r.CreateQueue(wire.QueueConfig{Name: "q", Memory: memory}))
+			empty := r.diskUsed()
+			holder, worker := r.bindWith(wire.BindOptions{Queue: "q", Prefetch: 8, Name: "holder"}), r.bind("q", 1000)
+			for range 8 {
+				r.store(to("q", "held"))
+				holder.take(1)
+				r.enqueue("q", 0, 5000, 1000, wire.Attributes{})
+				worker.work(5000)
+			}
+			r.eventually("the space is free", func() bool { return r.diskUsed() < empty+1<<20 && r.Stats().MemoryBytes < 2<<20 })
+			info := r.queueInfo("q").Consumers[0]
+			r.want([]any{info.Name, info.InFlight, info.OldestID, info.HeldSince.IsZero()}, "[holder 8 0 false]")
+			r.want(len(r.browse("q")), "8")
+		})
+	}
+}
+
+func TestSpaceComesBackAfterExpiry(t *testing.T) {
+	t.Parallel()
+	r := start(t, broker.Options{})
+	r.must(r.CreateQueue(wire.QueueConfig{Name: "q", TTLMs: time.Hour.Milliseconds()}))
+	empty := r.diskUsed()
+	r.enqueue("q", 0, 20_000, 500, wire.Attributes{})
+	r.advance(time.Hour)
+	r.wantNumbered(r.bind("q.dead", 5000).work(20_000), 0, 20_000, 500)
+	r.eventually("the space is free", func() bool { return r.diskUsed() < empty+1<<20 })
+}
+
+func TestAnOrderlyRestartFlagsOnlyWhatWasDelivered(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.store(to("q", "a"), to("q", "b"))
+	r.bindWith(wire.BindOptions{Queue: "q", Prefetch: 1, CutThrough: true}).take(1)
+	r.restart()
+	r.store(to("q", "c"))
+	r.want(attempts(r.bind("q", 3).take(3)), "[a#1* b#1 c#1]")
+}
+
+func TestCutThroughDeliversBeforeTheCommit(t *testing.T) {
+	r := start(t, broker.Options{Replicated: true}) // so that the test decides when
+	r.lead(1)
+	commitUntil := func(do func()) {
+		done := make(chan struct{})
+		go func() { defer close(done); do() }()
+		r.eventually("it is done", func() bool {
+			r.Commit(r.LastIndex())
+			select {
+			case <-done:
+				return true
+			default:
+				return false
+			}
+		})
+	}
+	var early, patient *consumer
+	commitUntil(func() {
+		r.must(r.CreateQueue(wire.QueueConfig{Name: "patient", Patterns: []string{"t"}}))
+		r.must(r.CreateQueue(wire.QueueConfig{Name: "early", Patterns: []string{"t"}}))
+		early, patient = r.bindWith(wire.BindOptions{Queue: "early", Prefetch: 10, CutThrough: true}), r.bind("patient", 10)
+		r.store(record("t", "first"))
+		early.work(1)
+		patient.work(1)
+	})
+	big := strings.Repeat("x", 2<<20) // more than cut-through keeps
+	result := send(r.publisher(""), wire.Batch{}, record("t", "a"), record("t", big), record("t", "c"))
+	r.want(append(early.take(1), early.drain()...), "[a]")
+	r.want(patient.drain(), "[]")
+	r.want(r.committed(result), "[2@-1 2@-1 2@-1]")
+	if got := early.take(2); got[0].payload != big || got[1].payload != "c" {
+		t.Fatal("the durable path did not fill the gap in order")
+	}
+}
+
+func TestACutThroughMessageThatACrashLosesComesBackFlagged(t *testing.T) {
+	d := simdisk.New(1, 1<<30)
+	r := start(t, broker.Options{Disk: d})
+	c := r.bindWith(wire.BindOptions{Queue: "q", Prefetch: 10, CutThrough: true})
+	r.store(to("q", "first"))
+	c.work(1)
+	d.CutAfter(0)
+	lost := send(r.publisher(""), wire.Batch{}, to("q", "lost"))
+	r.want(<-lost, "batch FAILED")
+	r.want(attempts(c.take(1)), "[lost#1]")
+	_ = r.Close()
+	r.options.Disk = d.Reboot()
+	r.open()
+	r.restart()
+	r.enqueue("q", 0, 1000, 1, wire.Attributes{}) // others come first
+	r.store(to("q", "lost"))
+	c = r.bind("q", 2000)
+	r.want(attempts(c.work(1001)[1000:]), "[lost#1*]")
+	r.advance(limit.DeduplicationTime)
+	r.store(to("q", "new"))
+	r.want(attempts(c.take(1)), "[new#1]")
+}
+
+func TestTheWindowFollowsTheConsumersPace(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.enqueue("q", 0, 20_000, 1, wire.Attributes{})
+	c := r.bind("q", 0)
+	first := append(c.take(1), c.drain()...)
+	r.want(len(first), "1")
+	c.settle(wire.Done, first...)
+	r.eventually("the window is deep", func() bool { c.work(1); return r.queueInfo("q").Consumers[0].Prefetch > 50 })
+	held := c.take(2)
+	for _, m := range held {
+		r.advance(time.Hour)
+		c.settle(wire.Done, m)
+	}
+	r.want(r.queueInfo("q").Consumers[0].Prefetch, "1")
+}
