@@ -79,6 +79,9 @@ func (m *outgoing) seal(args *arguments, maxPayloadBytes int) error {
 		return err
 	}
 	m.Attributes = m.attributes.Append(m.Attributes)
+	if err := wire.CheckAttributeSize(m.Attributes); err != nil {
+		return err
+	}
 	_, err := wire.ParseAttributes(m.Attributes)
 	return err
 }
