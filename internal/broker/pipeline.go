@@ -178,8 +178,8 @@ func (b *Broker) appendEntry() {
 	}
 	p.active.copies += p.durable.copies
 	p.active.cost += p.durable.diskBytes
-	entry, memoryBytes := b.journal.Append(journal.Changes, b.overlay.term, size), p.durable.memoryBytes
-	p.durable.encode(entry.Data)
+	memoryBytes := p.durable.memoryBytes
+	entry := b.journal.Append(journal.Changes, b.overlay.term, size, p.durable.encode)
 	b.addStep(step{entry: entry, memoryBytes: memoryBytes})
 }
 

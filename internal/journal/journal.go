@@ -71,6 +71,8 @@ type Group struct {
 	lastIndex  uint64
 	file       *File
 	start, end int
+	summed     int // how far bodySum has come
+	bodySum    uint32
 	next       *File // to be made before the group is written
 }
 
@@ -122,10 +124,18 @@ func roomFor(size int) int { return groupHeaderSize + entryHeaderSize + size + 3
 // NoteBytes is the size to pass to Fits before Truncate, SetHardState or Seal.
 const NoteBytes = 8
 
-// Append adds an entry with the next index. The caller fills its Data before the next call.
-func (j *Journal) Append(kind Kind, term uint64, size int) Entry {
+// Append adds an entry with the next index, whose size bytes of data fill writes.
+func (j *Journal) Append(kind Kind, term uint64, size int, fill func(data []byte)) Entry {
 	j.lastIndex++
-	return j.put(kind, term, j.lastIndex, size)
+	entry := j.put(kind, term, j.lastIndex, size)
+	fill(entry.Data)
+	j.sum() // now, while the bytes are in the processor's cache and the disk is not waiting for it
+	return entry
+}
+
+func (j *Journal) sum() {
+	g := &j.open
+	g.bodySum, g.summed = disk.Checksum(g.bodySum, j.active.image.B[g.summed:g.end]), g.end
 }
 
 // Truncate discards the entries from index on. They must not have been applied.
@@ -166,10 +176,12 @@ func (j *Journal) openGroup() {
 			j.active.image = j.spares.takeImage(j.active.size)
 		}
 		j.open = Group{file: j.active, start: j.active.used, end: j.active.used + groupHeaderSize}
+		j.open.summed = j.open.end
 	}
 }
 
 func (j *Journal) closeGroup() {
+	j.sum()
 	j.active.used = disk.RoundUp(j.open.end)
 	j.open.Serial, j.open.lastIndex = j.serial, j.lastIndex
 	j.waiting = append(j.waiting, j.open)

@@ -25,7 +25,7 @@ type writer struct {
 // disk.ErrFull the call can be repeated; after any other error the journal must not be used.
 func (j *Journal) Write(g Group) error {
 	w, f := &j.writer, g.file
-	header := groupHeader{syncedIndex: w.syncedIndex, bodySize: g.end - g.start - groupHeaderSize, previous: w.previous}
+	header := groupHeader{syncedIndex: w.syncedIndex, bodySize: g.end - g.start - groupHeaderSize, bodySum: g.bodySum, previous: w.previous}
 	if g.next != nil {
 		header.flags = lastInFile
 		if err := j.create(g.next); err != nil {
@@ -35,7 +35,6 @@ func (j *Journal) Write(g Group) error {
 	end := disk.RoundUp(g.end)
 	blocks := f.image.B[g.start:end]
 	clear(f.image.B[g.end:end])
-	header.bodySum = disk.Checksum(0, f.image.B[g.start+groupHeaderSize:g.end])
 	sum := f.putGroup(blocks, g.start, header)
 	if _, err := f.handle.WriteAt(blocks, int64(g.start)); err != nil {
 		return err

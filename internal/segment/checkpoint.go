@@ -90,13 +90,13 @@ func (s *Store) adopt(c *Checkpoint) error {
 	c.adopted = &file{id: fileID{adopted, c.Generation}}
 	w := s.newWriter(c.adopted, journal.Name(c.Generation), int64(c.JournalBytes))
 	for _, m := range c.plan.adoptions {
-		var b builder
-		for _, t := range m.tail {
-			if len(m.edit.keep.touching(t.ids())) > 0 {
-				b.note(t.first, int64(t.position), t.parse(), t.bytes[:wire.RunHeaderSize])
+		b := builder{w: w}
+		for i := range m.tail {
+			if t := &m.tail[i]; len(m.edit.keep.touching(t.ids())) > 0 {
+				b.adopt(t)
 			}
 		}
-		m.edit.added = append(m.edit.added, b.finish(w, m.edit.stream))
+		m.edit.added = append(m.edit.added, b.finish(m.edit.stream))
 	}
 	c.adopted.size = w.position()
 	return w.finish()
@@ -124,7 +124,7 @@ func (s *Store) writeFile(c *Checkpoint, kind fileKind, moves ...move) error {
 }
 
 func (s *Store) writeExtent(w *fileWriter, m move) error {
-	var b builder
+	b, keep := builder{w: w}, m.edit.keep
 	if m.base != nil {
 		x, err := s.index(m.base)
 		if err != nil {
@@ -132,15 +132,14 @@ func (s *Store) writeExtent(w *fileWriter, m move) error {
 		}
 		b.index = slices.Clone(x)
 	}
-	header, keep := make([]byte, 0, wire.RunHeaderSize), m.edit.keep
 	for _, source := range m.sources {
 		x, err := s.index(source)
 		for i := 0; err == nil && i < x.len(); i++ {
-			if first := x.at(i).first; len(keep.touching(Range{first, x.at(i).end()})) > 0 {
-				err = s.eachRun(source, x.at(i), func(run wire.Run) {
-					b.copy(w, header, first, run, keep)
-					first += uint64(run.Count)
-				})
+			old := x.at(i)
+			if ids := (Range{old.first, old.end()}); keep.covers(ids) {
+				err = s.withBlock(source, old, func(runs []byte) { b.copyWhole(old, runs) })
+			} else if len(keep.touching(ids)) > 0 {
+				err = s.withBlock(source, old, func(runs []byte) { b.copyKept(old.first, runs, keep) })
 			}
 		}
 		if err != nil {
@@ -148,12 +147,31 @@ func (s *Store) writeExtent(w *fileWriter, m move) error {
 		}
 	}
 	for i := range m.tail {
-		b.copy(w, header, m.tail[i].first, m.tail[i].parse(), keep)
+		if i%warmRuns == 0 {
+			s.warmth += warm(m.tail[i:min(i+warmRuns, len(m.tail))])
+		}
+		if t := &m.tail[i]; keep.covers(t.ids()) {
+			b.copyWhole(blockOf(t.first, 0, t.parse()), t.bytes)
+		} else if len(keep.touching(t.ids())) > 0 {
+			b.copyKept(t.first, t.bytes, keep)
+		}
 	}
-	if e := b.finish(w, m.edit.stream); e != nil {
+	if e := b.finish(m.edit.stream); e != nil {
 		m.edit.added = append(m.edit.added, e)
 	}
 	return nil
+}
+
+const warmRuns = 32
+
+// warm touches small runs, which lie scattered over a journal file, so that the processor fetches
+// them all at once instead of waiting for each in turn. The result only keeps the loads alive.
+func warm(runs []tailRun) (sum byte) {
+	for i := range runs {
+		b := runs[i].bytes
+		sum += b[0] + b[len(b)/2] + b[len(b)-1]
+	}
+	return sum
 }
 
 func (p *plan) record(changes state.Changes) {

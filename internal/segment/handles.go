@@ -9,14 +9,30 @@ import (
 	"github.com/sluicemq/sluice/internal/disk"
 )
 
-const maxOpenFiles = 256
+const (
+	maxOpenFiles = 256
+	// A read this large is part of a scan, and bypasses the system's cache: filling fresh cache pages
+	// costs more than the read, and would push out what small reads need.
+	directBytes = 128 << 10
+	// Direct reads go through this many aligned slots of one huge page. When all are busy, the cache serves.
+	slots     = 4
+	slotBytes = 512 << 10
+)
 
 // handles keeps recently read files open. It is safe for concurrent use.
 type handles struct {
 	disk disk.Disk
 
-	mu   sync.Mutex // covers open, each handle's users and each file's gone
-	open *simplelru.LRU[*file, *handle]
+	mu     sync.Mutex // covers the rest, each handle's users and each file's gone
+	open   *simplelru.LRU[opening, *handle]
+	region *disk.Region
+	free   [][]byte // slots
+	closed bool
+}
+
+type opening struct {
+	file *file
+	mode disk.Mode
 }
 
 type handle struct {
@@ -25,7 +41,7 @@ type handle struct {
 }
 
 func newHandles(d disk.Disk) *handles {
-	open, _ := simplelru.NewLRU(maxOpenFiles, func(_ *file, h *handle) { h.leave() })
+	open, _ := simplelru.NewLRU(maxOpenFiles, func(_ opening, h *handle) { h.leave() })
 	return &handles{disk: d, open: open}
 }
 
@@ -35,29 +51,64 @@ func (h *handle) leave() {
 	}
 }
 
-func (hs *handles) acquire(f *file) (*handle, error) {
-	hs.mu.Lock()
-	defer hs.mu.Unlock()
-	h, ok := hs.open.Get(f)
-	if !ok {
-		if f.gone {
-			return nil, fs.ErrNotExist
-		}
-		opened, err := hs.disk.Open(f.id.name(), disk.Read)
-		if err != nil {
-			return nil, err
-		}
-		h = &handle{File: opened, users: 1}
-		hs.open.Add(f, h)
+// read fills b from position in f.
+func (hs *handles) read(f *file, b []byte, position int64) error {
+	skip := int(position % disk.BlockSize)
+	h, slot, err := hs.acquire(f, len(b) >= directBytes && skip+len(b) <= slotBytes)
+	if err != nil {
+		return err
 	}
-	h.users++
-	return h, nil
+	defer hs.release(h, slot)
+	if slot == nil {
+		_, err = h.ReadAt(b, position)
+		return err
+	}
+	if n, err := h.ReadAt(slot[:disk.RoundUp(skip+len(b))], position-int64(skip)); n < skip+len(b) {
+		return err
+	}
+	copy(b, slot[skip:])
+	return nil
 }
 
-func (hs *handles) release(h *handle) {
+// acquire returns a handle, and a slot if the handle is for direct reads.
+func (hs *handles) acquire(f *file, wantDirect bool) (h *handle, slot []byte, err error) {
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
-	h.leave()
+	if f.gone || hs.closed {
+		return nil, nil, fs.ErrNotExist
+	}
+	if wantDirect && hs.region == nil {
+		hs.region = disk.NewRegion(slots * slotBytes)
+		for i := range slots {
+			hs.free = append(hs.free, hs.region.B[i*slotBytes:][:slotBytes])
+		}
+	}
+	key := opening{f, disk.Read}
+	if wantDirect && len(hs.free) > 0 {
+		key.mode = disk.Direct
+	}
+	h, ok := hs.open.Get(key)
+	if !ok {
+		opened, err := hs.disk.Open(f.id.name(), key.mode)
+		if err != nil {
+			return nil, nil, err
+		}
+		h = &handle{File: opened, users: 1}
+		hs.open.Add(key, h)
+	}
+	if h.users++; key.mode == disk.Direct {
+		slot, hs.free = hs.free[len(hs.free)-1], hs.free[:len(hs.free)-1]
+	}
+	return h, slot, nil
+}
+
+func (hs *handles) release(h *handle, slot []byte) {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	if h.leave(); slot != nil {
+		hs.free = append(hs.free, slot)
+		hs.freeIfDone()
+	}
 }
 
 // retire closes f for good, so that a late reader cannot hold on to its space.
@@ -65,5 +116,21 @@ func (hs *handles) retire(f *file) {
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
 	f.gone = true
-	hs.open.Remove(f)
+	hs.open.Remove(opening{f, disk.Read})
+	hs.open.Remove(opening{f, disk.Direct})
+}
+
+// close lets reads that are under way finish.
+func (hs *handles) close() {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	hs.closed = true
+	hs.open.Purge()
+	hs.freeIfDone()
+}
+
+func (hs *handles) freeIfDone() {
+	if hs.closed && len(hs.free) == slots {
+		hs.region.Free()
+	}
 }

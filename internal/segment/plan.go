@@ -151,18 +151,14 @@ func measure(tail []tailRun, keep Ranges) (liveBytes int64, blocks int) {
 		if t.position == 0 {
 			blocks = maxBlocks
 		}
-		if t.position != end {
+		if int(t.position) != end {
 			blocks++
 		}
-		end = t.position + len(t.bytes)
-		// Taking ids from the neighbour spares a cache miss on each run's header.
-		ids := Range{First: t.first}
-		if i+1 < len(tail) {
-			ids.End = tail[i+1].first
-		} else {
-			ids = t.ids()
-		}
-		if live := keep.count(ids); live > 0 {
+		end = int(t.position) + len(t.bytes)
+		ids := t.ids()
+		if keep.covers(ids) {
+			liveBytes += int64(len(t.bytes))
+		} else if live := keep.count(ids); live > 0 {
 			liveBytes += wire.RunHeaderSize + int64(len(t.bytes)-wire.RunHeaderSize)*int64(live)/int64(ids.Len())
 		}
 	}

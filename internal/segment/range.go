@@ -17,6 +17,11 @@ func (rs Ranges) touching(r Range) Ranges {
 	return rs[:sort.Search(len(rs), func(i int) bool { return rs[i].First >= r.End })]
 }
 
+// covers is a quick test that says yes for most runs that are wholly needed: those in the last range.
+func (rs Ranges) covers(r Range) bool {
+	return len(rs) > 0 && rs[len(rs)-1].First <= r.First && r.End <= rs[len(rs)-1].End
+}
+
 // count returns how many ids of r are in the ranges.
 func (rs Ranges) count(r Range) (n uint64) {
 	for _, other := range rs.touching(r) {

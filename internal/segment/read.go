@@ -12,11 +12,7 @@ import (
 
 // readAt fills b from e's file. A file that is short or gone is damage to ids.
 func (s *Store) readAt(e *extent, b []byte, position int64, ids Range) error {
-	handle, err := s.handles.acquire(e.file)
-	if err == nil {
-		_, err = handle.ReadAt(b, position)
-		s.handles.release(handle)
-	}
+	err := s.handles.read(e.file, b, position)
 	switch {
 	case errors.Is(err, io.EOF):
 		return e.damage(position, ids, "the file was shortened")
@@ -42,38 +38,47 @@ func (s *Store) index(e *extent) (index, error) {
 	return x, nil
 }
 
-// readBlocks appends the blocks of x, which adjoin in the file, with one read. If it meets damage,
-// it keeps the good blocks before it. It returns how many it appended.
+// readBlocks appends the blocks of x, which lie close together in the file, with one read. If it meets
+// damage, it keeps the good blocks before it. It returns how many it appended.
 func (s *Store) readBlocks(e *extent, dst *buffer.Buffer, x index) (int, error) {
 	first, last := x.at(0), x.at(x.len()-1)
-	size := int(last.position-first.position) + last.size
-	dst.Grow(size)
-	if err := s.readAt(e, dst.B[len(dst.B):][:size], first.position, Range{first.first, last.end()}); err != nil {
+	dst.Grow(int(last.position-first.position) + last.size)
+	raw := dst.B[len(dst.B):][:int(last.position-first.position)+last.size]
+	if err := s.readAt(e, raw, first.position, Range{first.first, last.end()}); err != nil {
 		return 0, err
 	}
 	for i := range x.len() {
 		b := x.at(i)
-		if disk.Checksum(0, dst.B[len(dst.B):][:b.size]) != b.sum {
+		data := raw[b.position-first.position:][:b.size]
+		if disk.Checksum(0, data) != b.sum {
 			return i, e.damage(b.position, Range{b.first, b.end()}, "a block fails its checksum")
 		}
-		dst.B = dst.B[:len(dst.B)+b.size]
+		dst.B = append(dst.B, data...) // closes a gap before it, if there is one
 	}
 	return x.len(), nil
 }
 
-// eachRun lends each run of one block to visit.
-func (s *Store) eachRun(e *extent, b block, visit func(wire.Run)) error {
+// withBlock lends the runs of one block to use.
+func (s *Store) withBlock(e *extent, b block, use func(runs []byte)) error {
 	data := buffer.Get(b.size)
 	defer data.Release()
-	if _, err := s.readBlocks(e, data, index(nil).add(b)); err != nil {
-		return err
+	var entry [indexEntrySize]byte
+	_, err := s.readBlocks(e, data, index(entry[:0]).add(b))
+	if err == nil {
+		use(data.B)
 	}
-	for runs := data.B; len(runs) > 0; {
-		run, _ := wire.ParseRun(runs)
-		visit(run)
-		runs = runs[run.Size():]
-	}
-	return nil
+	return err
+}
+
+// eachRun lends each run of one block to visit.
+func (s *Store) eachRun(e *extent, b block, visit func(wire.Run)) error {
+	return s.withBlock(e, b, func(runs []byte) {
+		for len(runs) > 0 {
+			run, _ := wire.ParseRun(runs)
+			visit(run)
+			runs = runs[run.Size():]
+		}
+	})
 }
 
 // read is Stream.Read within one extent. Blocks are read straight into dst.
@@ -86,22 +91,12 @@ func (s *Store) read(e *extent, dst *buffer.Buffer, want Range, maxBytes int) (R
 	if x.at(0).first >= want.End {
 		return Range{}, nil
 	}
-	x = x[:blocksToRead(x, want.End, maxBytes)*indexEntrySize]
-	start, stored := len(dst.B), Range{x.at(0).first, x.at(0).first}
-	for len(x) > 0 && err == nil {
-		adjoining := 1
-		for adjoining < x.len() && x.at(adjoining).position == x.at(adjoining-1).position+int64(x.at(adjoining-1).size) {
-			adjoining++
-		}
-		var good int
-		if good, err = s.readBlocks(e, dst, x[:adjoining*indexEntrySize]); good > 0 {
-			stored.End = x.at(good - 1).end()
-		}
-		x = x[adjoining*indexEntrySize:]
-	}
-	if stored.Len() == 0 {
+	start := len(dst.B)
+	good, err := s.readBlocks(e, dst, x[:blocksToRead(x, want.End, maxBytes)*indexEntrySize])
+	if good == 0 {
 		return Range{}, err // otherwise the next read reports it
 	}
+	stored := Range{x.at(0).first, x.at(good - 1).end()}
 	got := stored.clip(want)
 	if got != stored {
 		dst.B = clipRuns(dst.B[:start], dst.B[start:], stored.First, got)
@@ -109,13 +104,13 @@ func (s *Store) read(e *extent, dst *buffer.Buffer, want Range, maxBytes int) (R
 	return got, nil
 }
 
-// blocksToRead counts the leading blocks of x that have consecutive ids, begin before end and fit
-// maxBytes. The first always counts.
+// blocksToRead counts the leading blocks of x that have consecutive ids, begin before end and lie
+// within maxBytes of the file. The first always counts.
 func blocksToRead(x index, end uint64, maxBytes int) int {
 	n, previous := 1, x.at(0)
-	for maxBytes -= previous.size; n < x.len(); n++ {
+	for limit := previous.position + int64(maxBytes); n < x.len(); n++ {
 		b := x.at(n)
-		if maxBytes -= b.size; maxBytes < 0 || b.first != previous.end() || b.first >= end {
+		if b.position+int64(b.size) > limit || b.first != previous.end() || b.first >= end {
 			break
 		}
 		previous = b

@@ -27,6 +27,7 @@ type Store struct {
 	checkpoints int
 	resumeAt    uint64       // the sink that gets the next checkpoint's allowance first
 	scratch     *disk.Region // for writing; nil while idle
+	warmth      byte         // see warm
 }
 
 // sizes are in proportion to the journal's files. The figures are for its default of 32 MiB.
@@ -161,9 +162,7 @@ func (s *Store) FreeMemory() {
 // Close closes the files. Streams must not be read afterwards.
 func (s *Store) Close() {
 	s.FreeMemory()
-	for _, f := range s.files {
-		s.handles.retire(f)
-	}
+	s.handles.close()
 }
 
 // Detach lets go of the runs in the journal's memory, which is about to be freed.

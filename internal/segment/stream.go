@@ -34,8 +34,9 @@ type Stream struct {
 
 type tailRun struct {
 	first    uint64
-	before   int64 // the stream's tailBytes before this run
-	position int   // in the journal file, or 0 if it lies elsewhere
+	before   int64  // the stream's tailBytes before this run
+	position uint32 // in the journal file, or 0 if it lies elsewhere
+	count    uint32 // also in the run's header, which is seldom in the processor's cache
 	bytes    []byte
 }
 
@@ -44,14 +45,14 @@ func (t *tailRun) parse() wire.Run {
 	return run
 }
 
-func (t *tailRun) ids() Range { return Range{t.first, t.first + uint64(t.parse().Count)} }
+func (t *tailRun) ids() Range { return Range{t.first, t.first + uint64(t.count)} }
 
 // Append gives the next ids to an encoded run of count messages, and returns the first. The run is
 // lent until a checkpoint covers it, and lies at position in the active journal file, if not 0.
 func (s *Stream) Append(run []byte, count, position int) (first uint64) {
 	s.mu.Lock()
 	first = s.next
-	s.tail = append(s.tail, tailRun{first, s.tailBytes, position, run})
+	s.tail = append(s.tail, tailRun{first, s.tailBytes, uint32(position), uint32(count), run})
 	s.next += uint64(count)
 	s.tailBytes += int64(len(run) - wire.RunHeaderSize)
 	s.mu.Unlock()

@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"github.com/sluicemq/sluice/internal/disk"
-	"github.com/sluicemq/sluice/internal/limit"
-	"github.com/sluicemq/sluice/internal/wire"
 )
 
 const scratchBytes = 4 << 20
@@ -17,6 +15,9 @@ type fileWriter struct {
 	pending []byte // not yet written; aligned, in the store's scratch region
 	written int64
 	err     error
+
+	sum    uint32 // of what was written since the last takeSum, up to summed
+	summed int    // in pending
 }
 
 func (s *Store) newWriter(f *file, name string, position int64) *fileWriter {
@@ -44,7 +45,16 @@ func (w *fileWriter) write(b []byte) {
 	}
 }
 
+// takeSum returns the checksum of what was written since the last call. Summing it in one piece is
+// several times faster than run by run.
+func (w *fileWriter) takeSum() uint32 {
+	sum := disk.Checksum(w.sum, w.pending[w.summed:])
+	w.sum, w.summed = 0, len(w.pending)
+	return sum
+}
+
 func (w *fileWriter) flush() {
+	w.sum, w.summed = disk.Checksum(w.sum, w.pending[w.summed:]), 0
 	blocks := w.pending[:disk.RoundUp(len(w.pending))]
 	clear(blocks[len(w.pending):])
 	if w.err == nil && len(blocks) > 0 {
@@ -62,66 +72,4 @@ func (w *fileWriter) finish() error {
 		return w.err
 	}
 	return errors.Join(w.err, w.handle.Close())
-}
-
-// builder gathers runs into the blocks and index of one extent.
-type builder struct {
-	index   index
-	current block // not yet in the index; none while its count is 0
-}
-
-// note accounts for a run, given in two parts, that lies at position in the file.
-func (b *builder) note(first uint64, position int64, run wire.Run, header []byte) {
-	c := &b.current
-	if c.count > 0 && (first != c.end() || position != c.position+int64(c.size) || c.size+run.Size() > limit.RunBytes) {
-		b.endBlock()
-	}
-	if c.count == 0 {
-		*c = block{first: first, position: position}
-	}
-	c.count += run.Count
-	c.size += run.Size()
-	c.recordBytes += len(run.Records)
-	c.lastTime = run.Time
-	c.sum = disk.Checksum(disk.Checksum(c.sum, header), run.Records)
-}
-
-func (b *builder) endBlock() {
-	if b.current.count > 0 {
-		b.index, b.current = b.index.add(b.current), block{}
-	}
-}
-
-// copy writes what keep needs of a run that starts at id first.
-func (b *builder) copy(w *fileWriter, header []byte, first uint64, run wire.Run, keep Ranges) {
-	ids := Range{first, first + uint64(run.Count)}
-	for _, wanted := range keep.touching(ids) {
-		wanted = wanted.clip(ids)
-		part := run.Slice(int(wanted.First-first), int(wanted.Len()))
-		header = part.AppendHeader(header[:0])
-		b.note(wanted.First, w.position(), part, header)
-		w.write(header)
-		w.write(part.Records)
-		// Go on behind the part, so that many ranges in one run cost one pass over it.
-		used := cap(run.Records) - cap(part.Records) + len(part.Records)
-		run.Records, run.Count, first = run.Records[used:], int(ids.End-wanted.End), wanted.End
-	}
-}
-
-// finish writes the index, and returns the extent, or nil if it holds nothing.
-func (b *builder) finish(w *fileWriter, stream *Stream) *extent {
-	if b.endBlock(); len(b.index) == 0 {
-		return nil
-	}
-	last := b.index.at(b.index.len() - 1)
-	e := &extent{
-		Range: Range{b.index.at(0).first, last.end()}, stream: stream, file: w.file, lastTime: last.lastTime,
-		indexPosition: w.position(), indexSize: len(b.index), indexSum: disk.Checksum(0, b.index),
-	}
-	for i := range b.index.len() {
-		e.count += uint64(b.index.at(i).count)
-		e.recordBytes += int64(b.index.at(i).recordBytes)
-	}
-	w.write(b.index)
-	return e
 }

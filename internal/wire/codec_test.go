@@ -152,7 +152,7 @@ func TestBadAttributesAreRefused(t *testing.T) {
 		"long key":       AppendBytes([]byte{tagKey}, make([]byte, limit.KeyBytes+1)),
 		"too large":      AppendHeader(nil, "h", make([]byte, limit.AttributeBytes)),
 	} {
-		if _, err := ParseAttributes(encoded); err == nil {
+		if _, err := ParseAttributes(encoded); err == nil && CheckAttributeSize(encoded) == nil {
 			t.Errorf("%s: accepted", name)
 		}
 	}

@@ -52,9 +52,11 @@ const MaxRecordOverhead = 1 + 2*binary.MaxVarintLen32
 
 // Parse reads the record at the start of b into r and returns its size, or 0 if it is cut short.
 func (r *Record) Parse(b []byte) int {
-	head, at, attributes := recordHead(b)
+	head, at, attributes := commonHead(b)
 	if at == 0 {
-		return 0
+		if head, at, attributes = recordHead(b); at == 0 {
+			return 0
+		}
 	}
 	topicEnd := at + int(b[0])
 	payloadAt := topicEnd + attributes
@@ -71,9 +73,11 @@ func (r *Record) Parse(b []byte) int {
 
 // RecordSize returns the size of the record at the start of b, or 0 if it is cut short.
 func RecordSize(b []byte) int {
-	head, at, attributes := recordHead(b)
+	head, at, attributes := commonHead(b)
 	if at == 0 {
-		return 0
+		if head, at, attributes = recordHead(b); at == 0 {
+			return 0
+		}
 	}
 	if end := at + int(b[0]) + attributes + int(head>>headShift); end <= len(b) {
 		return end
@@ -90,24 +94,25 @@ func SkipRecords(b []byte, count int) int {
 	return at
 }
 
-// recordHead returns the head word, where the topic starts (0 if malformed) and the attributes'
-// length. Both lengths are at most len(b), so sums of them cannot overflow.
-func recordHead(b []byte) (head uint64, at, attributes int) {
-	switch {
-	case len(b) < 2:
-		return 0, 0, 0
-	case b[1] < 0x80:
-		head, at = uint64(b[1]), 2
-	case len(b) > 2 && b[2] < 0x80:
-		head, at = uint64(b[1]&0x7f)|uint64(b[2])<<7, 3
-	default:
-		var n int
-		if head, n = binary.Uvarint(b[1:]); n <= 0 || head>>headShift > uint64(len(b)) {
-			return 0, 0, 0
-		}
-		at = 1 + n
+// commonHead is recordHead for a payload of 32 bytes to 4 KiB without attributes, and small enough to inline.
+func commonHead(b []byte) (head uint64, at, attributes int) {
+	if len(b) > 2 && b[1]&(0x80|hasAttributes) == 0x80 && b[2] < 0x80 {
+		return uint64(b[1]&0x7f) | uint64(b[2])<<7, 3, 0
 	}
-	if head&hasAttributes == 0 {
+	return 0, 0, 0
+}
+
+// recordHead returns the head word, where the topic starts (0 if malformed) and the attributes'
+// length. Both lengths are small or at most len(b), so sums of them cannot overflow.
+func recordHead(b []byte) (head uint64, at, attributes int) {
+	if len(b) < 2 {
+		return 0, 0, 0
+	}
+	head, n := binary.Uvarint(b[1:])
+	if n <= 0 || head>>headShift > uint64(len(b)) {
+		return 0, 0, 0
+	}
+	if at = 1 + n; head&hasAttributes == 0 {
 		return head, at, 0
 	}
 	size, n := binary.Uvarint(b[at:])

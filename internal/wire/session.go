@@ -7,12 +7,24 @@ const Version = 1
 type SessionOptions struct {
 	Version int    `json:"version"`
 	Name    string `json:"name,omitempty"` // for logs and lists
+	// Namespace must be empty or "default", the only one. A broker without users takes any login.
+	Namespace string `json:"namespace,omitempty"`
+	User      string `json:"user,omitempty"`
+	Password  string `json:"password,omitempty"`
 	// Producer, 1 to 64 bytes that are unique to the client, lets the session send numbered batches.
 	Producer string `json:"producer,omitempty"`
 	// KeepaliveMs makes the broker send a beat this often, and close the connection when it has
 	// waited KeepaliveLimit such intervals for input. 0 turns both off.
 	KeepaliveMs    int64 `json:"keepalive_ms,omitempty"`
 	KeepaliveLimit int   `json:"keepalive_limit,omitempty"`
+}
+
+// Check refuses a namespace that the broker does not have.
+func (o *SessionOptions) Check() error {
+	if o.Namespace != "" && o.Namespace != "default" {
+		return Errorf(Invalid, `there is no namespace %.100q; this broker has only "default"`, o.Namespace)
+	}
+	return nil
 }
 
 // SessionInfo is the JSON answer to SESSION.
