@@ -2,7 +2,10 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"slices"
+
+	"github.com/sluicemq/sluice/internal/disk"
 )
 
 // commitLoop is the committer. It writes whatever has gathered as one group, then applies and
@@ -10,31 +13,19 @@ import (
 func (b *Broker) commitLoop() {
 	defer close(b.cuts)
 	p := &b.pipeline
-	var ready []step
 	b.mu.Lock()
 	for b.failure == nil {
-		if ready = p.takeReady(ready[:0]); len(ready) > 0 {
-			b.applySteps(ready)
+		if b.applyReady() || b.writeGroup(b.withSpace) {
 			continue
 		}
-		group, ok := b.journal.Take()
-		if !ok {
-			if b.refusal != nil {
-				break
-			}
+		if b.refusal != nil {
+			break
+		}
+		p.asleep = true
+		for p.work.Wait(); p.standIn; {
 			p.work.Wait()
-			continue
 		}
-		b.mu.Unlock()
-		err := b.withSpace(func() error { return b.journal.Write(group) })
-		if err != nil {
-			b.fail(err)
-		}
-		b.mu.Lock()
-		if err == nil {
-			p.synced, p.needsSeal = group.Serial, group.NeedsSeal()
-			p.writes++
-		}
+		p.asleep = false
 	}
 	unanswered, cause := p.steps, cmp.Or(b.failure, error(errNotLeader))
 	p.steps = nil
@@ -42,20 +33,61 @@ func (b *Broker) commitLoop() {
 	abandon(unanswered, cause)
 }
 
-func (p *pipeline) takeReady(ready []step) []step {
-	n := 0
+// standIn lets the caller do the sleeping committer's work for one change, if nothing else is under
+// way. That spares a lone publish two thread wake-ups, a fifth of its time. The caller holds mu, and
+// if the answer is yes, calls commitHere before it lets go.
+func (b *Broker) standIn() bool {
+	p := &b.pipeline
+	if !p.asleep || p.standIn || len(p.steps) > 0 {
+		return false
+	}
+	p.standIn = true
+	return true
+}
+
+// commitHere leaves to the committer whatever is more than one quick write, such as a full disk.
+func (b *Broker) commitHere() {
+	p := &b.pipeline
+	b.writeGroup(func(write func() error) error { return write() })
+	b.applyReady()
+	if p.standIn = false; len(p.steps) > 0 || b.journal.Waiting() || b.refusal != nil {
+		p.work.Signal()
+	}
+}
+
+// writeGroup and applyReady are called with mu held, and let go of it meanwhile. They report whether
+// there was something to do.
+func (b *Broker) writeGroup(attempt func(write func() error) error) bool {
+	group, ok := b.journal.Next()
+	if !ok {
+		return false
+	}
+	p, standIn := &b.pipeline, b.pipeline.standIn
+	b.mu.Unlock()
+	err := attempt(func() error { return b.journal.Write(group) })
+	if err != nil && (!standIn || !errors.Is(err, disk.ErrFull)) {
+		b.fail(err)
+	}
+	b.mu.Lock()
+	if err == nil {
+		b.journal.Written()
+		p.synced, p.needsSeal = group.Serial, group.NeedsSeal()
+		p.writes++
+	}
+	return true
+}
+
+func (b *Broker) applyReady() bool {
+	p, n := &b.pipeline, 0
 	for n < len(p.steps) && p.steps[n].serial <= p.synced && p.steps[n].index <= p.commit {
 		n++
 	}
-	ready = append(ready, p.steps[:n]...)
-	p.steps = slices.Delete(p.steps, 0, n)
-	return ready
-}
-
-// applySteps is called with mu held, and lets go of it meanwhile.
-func (b *Broker) applySteps(steps []step) {
-	p := &b.pipeline
-	p.applying = true
+	if n == 0 {
+		return false
+	}
+	p.ready = append(p.ready[:0], p.steps[:n]...)
+	p.steps, p.applying = slices.Delete(p.steps, 0, n), true
+	steps := p.ready
 	b.mu.Unlock()
 	var memoryBytes int64
 	for i := range steps {
@@ -79,6 +111,7 @@ func (b *Broker) applySteps(steps []step) {
 		p.memoryBytes -= memoryBytes
 		p.room.Broadcast()
 	}
+	return true
 }
 
 func (b *Broker) applyStep(s *step) error {

@@ -29,7 +29,10 @@ type pipeline struct {
 	durable, volatile entry
 
 	steps    []step
-	applying bool   // the committer has taken some steps out
+	ready    []step // taken out by the committer, and its own
+	applying bool   // it is working on those
+	asleep   bool   // it waits for work
+	standIn  bool   // a publisher is doing its work
 	synced   uint64 // the journal's serial that is on disk
 	commit   uint64 // the index that is committed; without replication, the highest there is
 	work     sync.Cond
@@ -200,5 +203,7 @@ func (b *Broker) makeRoomForNote() {
 func (b *Broker) addStep(s step) {
 	s.serial, s.index = b.journal.Serial(), b.journal.LastIndex()
 	b.pipeline.steps = append(b.pipeline.steps, s)
-	b.pipeline.work.Signal()
+	if !b.pipeline.standIn {
+		b.pipeline.work.Signal()
+	}
 }

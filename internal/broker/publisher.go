@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/dedupe"
+	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -14,7 +15,7 @@ type Publisher struct {
 }
 
 // Publish routes a batch, whose records it borrows until it returns. It may wait for room in the
-// journal or in a blocking subscription.
+// journal or in a blocking subscription and, with a lone message, for its sync.
 //
 // done is called once, when the outcomes are final, perhaps before Publish returns. It must not
 // block, and may keep but not change outcomes. With an error the batch has no verdict.
@@ -47,7 +48,12 @@ func (p *Publisher) send(batch wire.Batch, done func([]byte, error)) error {
 		b.mu.Lock()
 		err := p.sequence(plan, batch, &answer)
 		now = b.overlay.time
+		// Live delivery comes before the sync and can block, so it rules out standing in.
+		here := err == nil && done != nil && plan.count == 1 && len(batch.Records) <= disk.BlockSize && len(plan.liveSets) == 0 && b.standIn()
 		answerNow := err == nil && b.submit(answer)
+		if here {
+			b.commitHere()
+		}
 		b.mu.Unlock()
 		if answerNow {
 			defer done(answer.outcomes, nil)

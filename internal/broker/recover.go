@@ -143,7 +143,7 @@ func (b *Broker) replay() error {
 	if !b.options.Replicated {
 		p.commit = math.MaxUint64
 	}
-	if b.applySteps(p.takeReady(nil)); b.failure == nil && !b.options.Replicated {
+	if b.applyReady(); b.failure == nil && !b.options.Replicated {
 		b.resetOverlay()
 	}
 	return b.failure

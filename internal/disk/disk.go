@@ -50,6 +50,9 @@ type File interface {
 	Resize(size int64) error
 	// Sync never returns ErrFull: after a failed sync, nothing about the file can be trusted.
 	Sync() error
+	// WriteSynced is WriteAt that makes those bytes durable, and perhaps no others. After ErrFull,
+	// writing them all again makes up for it.
+	WriteSynced(b []byte, offset int64) error
 }
 
 // ErrFull is wrapped by the error of a call that ran out of space or of file descriptors. The call
@@ -94,8 +97,13 @@ func WriteFile(d Disk, name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, err = f.WriteAt(data, 0); err == nil {
-		err = f.Sync()
+	return errors.Join(WriteThenSync(f, data, 0), f.Close())
+}
+
+// WriteThenSync is File.WriteSynced in two calls.
+func WriteThenSync(f File, b []byte, offset int64) error {
+	if _, err := f.WriteAt(b, offset); err != nil {
+		return err
 	}
-	return errors.Join(err, f.Close())
+	return f.Sync()
 }

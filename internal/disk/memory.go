@@ -137,6 +137,8 @@ func (f *memoryFile) WriteAt(b []byte, offset int64) (int, error) {
 	return len(b), nil
 }
 
+func (f *memoryFile) WriteSynced(b []byte, offset int64) error { return WriteThenSync(f, b, offset) }
+
 func (f *memoryFile) Resize(size int64) error {
 	f.disk.mu.Lock()
 	defer f.disk.mu.Unlock()

@@ -14,6 +14,23 @@ func syncData(f *os.File) error {
 	return repeatInterrupted("sync", f, func(fd int) error { return unix.Fdatasync(fd) })
 }
 
+// WriteSynced takes one system call, and on a device that can write through its cache, no flush.
+func (f osFile) WriteSynced(b []byte, offset int64) error {
+	for len(b) > 0 {
+		n, err := unix.Pwritev2(int(f.Fd()), [][]byte{b}, offset, unix.RWF_DSYNC)
+		switch {
+		case errors.Is(err, errors.ErrUnsupported):
+			return WriteThenSync(f, b, offset)
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return markFull(&os.PathError{Op: "write and sync", Path: f.Name(), Err: err})
+		default:
+			b, offset = b[n:], offset+int64(n)
+		}
+	}
+	return nil
+}
+
 func claim(f *os.File, size int64) error {
 	if size == 0 {
 		return nil

@@ -11,6 +11,8 @@ func bypassCache(*os.File) {}
 
 func syncData(f *os.File) error { return f.Sync() }
 
+func (f osFile) WriteSynced(b []byte, offset int64) error { return WriteThenSync(f, b, offset) }
+
 func claim(*os.File, int64) error { return nil }
 
 func preferHugePages([]byte) {}

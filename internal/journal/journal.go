@@ -9,6 +9,7 @@ package journal
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/sluicemq/sluice/internal/disk"
 )
@@ -81,7 +82,7 @@ type Group struct {
 func (g *Group) NeedsSeal() bool { return g.next == nil && g.end > g.start+groupHeaderSize }
 
 // Journal has two halves. The methods in this file build groups in memory and do no I/O; the caller
-// serialises them with its own lock. Write is called by one goroutine, without that lock.
+// serialises them with its own lock. Write is called by one goroutine at a time, without that lock.
 type Journal struct {
 	fileBytes int
 	spares    *spares
@@ -207,15 +208,19 @@ func newFile(generation uint64, size int) *File {
 	return &File{fileHeader: fileHeader{rand.Uint32(), generation, size}, used: disk.BlockSize}
 }
 
-// Take returns the next group to write, if anything is waiting.
-func (j *Journal) Take() (g Group, ok bool) {
+// Waiting reports whether Next has a group to give.
+func (j *Journal) Waiting() bool { return len(j.waiting) > 0 || j.open.file != nil }
+
+// Next returns the group to write, if anything is waiting: the same one until Written is called.
+func (j *Journal) Next() (g Group, ok bool) {
+	if !j.Waiting() {
+		return Group{}, false
+	}
 	if len(j.waiting) == 0 {
-		if j.open.file == nil {
-			return Group{}, false
-		}
 		j.closeGroup()
 	}
-	g = j.waiting[0]
-	j.waiting = j.waiting[:copy(j.waiting, j.waiting[1:])]
-	return g, true
+	return j.waiting[0], true
 }
+
+// Written follows a Write that succeeded.
+func (j *Journal) Written() { j.waiting = slices.Delete(j.waiting, 0, 1) }

@@ -21,8 +21,8 @@ type writer struct {
 	scratch     *disk.Region // one block for file headers, then prepareBytes of zeros
 }
 
-// Write makes a group durable. Groups must be written in the order that Take gave them. After
-// disk.ErrFull the call can be repeated; after any other error the journal must not be used.
+// Write makes the group that Next gave durable. After disk.ErrFull the call can be repeated;
+// after any other error the journal must not be used.
 func (j *Journal) Write(g Group) error {
 	w, f := &j.writer, g.file
 	header := groupHeader{syncedIndex: w.syncedIndex, bodySize: g.end - g.start - groupHeaderSize, bodySum: g.bodySum, previous: w.previous}
@@ -36,22 +36,18 @@ func (j *Journal) Write(g Group) error {
 	blocks := f.image.B[g.start:end]
 	clear(f.image.B[g.end:end])
 	sum := f.putGroup(blocks, g.start, header)
-	if _, err := f.handle.WriteAt(blocks, int64(g.start)); err != nil {
-		return err
-	}
-	if end > f.prepared {
-		f.prepared = end
-		if len(blocks) <= smallGroupBytes && g.next == nil {
-			zeros := w.scratch.B[disk.BlockSize:][:min(prepareBytes, f.size-end)]
-			if _, err := f.handle.WriteAt(zeros, int64(end)); err != nil {
-				return err
-			}
-			f.prepared += len(zeros)
+	prepared := max(f.prepared, end)
+	if end > f.prepared && len(blocks) <= smallGroupBytes && g.next == nil {
+		zeros := w.scratch.B[disk.BlockSize:][:min(prepareBytes, f.size-end)]
+		if _, err := f.handle.WriteAt(zeros, int64(end)); err != nil {
+			return err
 		}
+		prepared += len(zeros)
 	}
-	if err := f.handle.Sync(); err != nil {
+	if err := f.handle.WriteSynced(blocks, int64(g.start)); err != nil {
 		return err
 	}
+	f.prepared = prepared
 	w.previous, w.syncedIndex = sum, g.lastIndex
 	if g.next != nil {
 		w.file = g.next

@@ -245,17 +245,37 @@ func (f *file) Resize(size int64) error {
 	})
 }
 
-func (f *file) Sync() error {
+func (f *file) Sync() error { return f.syncFrom(func(*inode) int { return 0 }) }
+
+// WriteSynced is two calls, so that the power can go in between. It syncs no earlier write.
+func (f *file) WriteSynced(b []byte, offset int64) error {
+	if _, err := f.WriteAt(b, offset); err != nil {
+		return err
+	}
+	return f.syncFrom(func(n *inode) int {
+		for i, c := range n.changes { // what it overwrote cannot come back
+			if c.data != nil && c.offset < offset+int64(len(b)) && offset < c.offset+int64(len(c.data)) {
+				copy(n.changes[i].data[max(offset-c.offset, 0):], b[max(c.offset-offset, 0):])
+			}
+		}
+		return len(n.changes) - 1
+	})
+}
+
+// syncFrom makes the unsynced changes durable, from the one that first picks.
+func (f *file) syncFrom(first func(*inode) int) error {
 	return f.disk.change(func() error {
+		n := f.inode
 		switch {
 		case f.disk.skipSyncs:
 			return nil
 		case f.disk.failSync:
-			f.disk.failSync, f.inode.changes = false, nil
+			f.disk.failSync, n.changes = false, nil
 			return ErrSyncFailed
 		}
-		f.inode.durable = f.inode.after(f.inode.durable, func() bool { return true })
-		f.inode.changes = nil
+		at := first(n)
+		n.durable = (&inode{changes: n.changes[at:]}).after(n.durable, func() bool { return true })
+		n.changes = n.changes[:at]
 		return nil
 	})
 }
