@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"strings"
+	"unsafe"
 
 	"github.com/sluicemq/sluice/internal/limit"
 )
@@ -96,7 +98,7 @@ func (r *ReplyReader) bulk(size int64) ([]byte, error) {
 	if err := r.take(size); err != nil {
 		return nil, err
 	}
-	b := make([]byte, size)
+	b := uncleared(int(size))
 	if _, err := io.ReadFull(r.in, b); err != nil {
 		return nil, err
 	}
@@ -109,6 +111,18 @@ func (r *ReplyReader) bulk(size int64) ([]byte, error) {
 	}
 	_, err = r.in.Discard(len(CRLF))
 	return b, err
+}
+
+// uncleared returns a slice that the caller must fill before anyone reads it. Clearing large frames
+// was an eighth of the cost of receiving, and a string builder is the one way to allocate without.
+func uncleared(size int) []byte {
+	if size < 4<<10 {
+		return make([]byte, size)
+	}
+	var b strings.Builder
+	b.Grow(size)
+	b.WriteByte(0)
+	return unsafe.Slice(unsafe.StringData(b.String()), size)
 }
 
 func (r *ReplyReader) list(count int64, depth int) ([]Reply, error) {
