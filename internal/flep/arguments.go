@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/flep/quantity"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/quantity"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
