@@ -1,0 +1,178 @@
+package broker_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk/simdisk"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// TestQueuesFollowTheModel does random things to a real broker on a simulated clock, and compares each
+// delivery, count and dead letter with queueModel. The test acts on whole seconds and everything comes
+// due within one, in the order delay, timeout, expiry, so that no result hangs on a tie.
+func TestQueuesFollowTheModel(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+4*uint64(*seeds); seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w := newQueueWorld(t, seed)
+				for range 150 {
+					w.act()
+					w.compare()
+				}
+			})
+		})
+	}
+}
+
+type queueWorld struct {
+	*rig
+	model      queueModel
+	random     *rand.Rand
+	keyed      bool
+	published  int
+	cutThrough bool // was used
+	doubtful   bool // and then the power was cut, so any message may be a resend
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func newQueueWorld(t *testing.T, seed uint64) *queueWorld {
+	random := rand.New(rand.NewPCG(seed, 2))
+	w := &queueWorld{rig: start(t, broker.Options{Disk: simdisk.New(seed, 1<<30), JournalFileBytes: 64 << 10}), random: random}
+	w.model.config = wire.QueueConfig{
+		Name: "q", Exclusive: random.IntN(4) == 0, Priorities: random.IntN(3) == 0, MaxCount: pick[int64](random, 0, 0, 12),
+		TTLMs: pick[int64](random, 0, 0, 6400), AckTimeoutMs: pick[int64](random, 0, 2300),
+		MaxAttempts: pick(random, 1, 2, 4, wire.NoAttemptLimit), BackoffMs: 700, MaxBackoffMs: 2500,
+	}
+	w.keyed = !w.model.config.Priorities
+	w.must(w.CreateQueue(w.model.config))
+	return w
+}
+
+func (w *queueWorld) act() {
+	q := &w.model
+	switch roll := w.random.IntN(100); {
+	case roll < 22:
+		w.publishSome()
+	case roll < 27 || len(q.consumers) == 0:
+		o := wire.BindOptions{Queue: "q", Prefetch: pick(w.random, 1, 3, 100), CutThrough: !q.config.Priorities && w.random.IntN(4) == 0}
+		q.consumers, w.cutThrough = append(q.consumers, &modelConsumer{w.bindWith(o), o.Prefetch}), w.cutThrough || o.CutThrough
+	case roll < 50:
+		w.receive(pick(w.random, q.consumers...))
+	case roll < 78:
+		w.settleOne()
+	case roll < 84:
+		c, orderly := pick(w.random, q.consumers...), w.random.IntN(2) == 0
+		if q.unbind(c, orderly); orderly {
+			c.Close()
+		} else {
+			c.Abort()
+		}
+	case roll < 94:
+		time.Sleep(time.Second)
+		q.tick()
+	case roll < 95:
+		w.must(w.PurgeQueue("q"))
+		q.messages, q.delayed = nil, nil
+	case roll < 97:
+		q.config.Paused = !q.config.Paused && w.random.IntN(2) == 0
+		w.must(w.UpdateQueue("q", func(c *wire.QueueConfig) error { c.Paused = q.config.Paused; return nil }))
+	case !q.config.Exclusive || q.count(q.backingOff) == 0: // a restart lets those before a retry go ahead of it
+		w.restartOrCut()
+	}
+}
+
+func (w *queueWorld) publishSome() {
+	for range 1 + w.random.IntN(4) {
+		w.published++
+		m := &modelMessage{payload: numbered(w.published, pick(w.random, 1, 1, 3000)), priority: pick(w.random, 0, 0, 3, 9)}
+		if w.keyed {
+			m.key = pick(w.random, "", "a", "b", "c")
+		}
+		var delay time.Duration
+		if len(w.model.delayed) < 20 && w.random.IntN(5) == 0 {
+			for delay = pick(w.random, 0, time.Second, 3*time.Second) + time.Millisecond; slices.ContainsFunc(w.model.delayed, func(other *modelMessage) bool {
+				return other.since.Equal(time.Now().Add(delay))
+			}); {
+				delay += time.Millisecond
+			}
+		}
+		want := map[bool]string{true: "[1@-1]", false: "[FULL]"}[w.model.publish(m, delay)]
+		w.want(w.publish(toWith("q", m.payload, wire.Attributes{Key: []byte(m.key), Priority: m.priority, Delay: delay})), want)
+	}
+}
+
+func (w *queueWorld) receive(c *modelConsumer) {
+	got := c.drain()
+	for range 3 { // a first message may wait for its lane's mark
+		synctest.Wait()
+		got = append(got, c.drain()...)
+	}
+	for _, m := range got {
+		want := w.model.next(c)
+		if want == nil {
+			w.t.Fatalf("got %.9s, and the model gives nothing", m.payload)
+		}
+		flagged := m.Flags&wire.Redelivered != 0
+		w.want([]any{m.payload, m.Attempt, flagged}, fmt.Sprint([]any{want.payload, want.failures + 1, want.delivered || flagged && (want.mayBeFlagged || w.doubtful)}))
+		w.model.deliver(want, c, m.Tag)
+	}
+	if want := w.model.next(c); want != nil {
+		w.t.Fatalf("got no more, and the model gives %+v", want)
+	}
+}
+
+// settleOne picks a delivery that is held, or one from the past.
+func (w *queueWorld) settleOne() {
+	c, tag := pick(w.random, w.model.consumers...), 1+w.random.Uint64N(8)
+	if held := slices.DeleteFunc(slices.Clone(w.model.messages), func(m *modelMessage) bool { return m.holder == nil }); len(held) > 0 && w.random.IntN(6) > 0 {
+		m := pick(w.random, held...)
+		c, tag = m.holder, m.tag
+	}
+	verdict := pick(w.random, wire.Done, wire.Done, wire.Retry, wire.Retry, wire.Reject, wire.Release, wire.Extend)
+	delay := pick(w.random, wire.NoDelayGiven, 0, 1300*time.Millisecond)
+	stale := c.settleAfter(delay, verdict, message{Delivery: wire.Delivery{Tag: tag}})
+	w.want(stale == 0, fmt.Sprint(w.model.settle(c, tag, verdict, delay)))
+}
+
+func (w *queueWorld) restartOrCut() {
+	if w.random.IntN(2) == 0 {
+		w.options.Disk, w.doubtful = w.options.Disk.(*simdisk.Disk).Reboot(), w.cutThrough
+	}
+	_ = w.Close()
+	w.open()
+	for len(w.model.consumers) > 0 {
+		w.model.unbind(w.model.consumers[0], true)
+	}
+	for _, m := range w.model.messages {
+		m.mayBeFlagged = true
+	}
+}
+
+func (w *queueWorld) compare() {
+	synctest.Wait()
+	w.want(w.counts("q"), w.model.counts())
+	var unsettled, wanted, dead []string
+	for _, m := range w.browse("q") {
+		unsettled = append(unsettled, m.payload)
+	}
+	for _, m := range slices.Concat(w.model.messages, w.model.delayed) {
+		wanted = append(wanted, m.payload)
+	}
+	if len(w.model.dead) > 0 {
+		for _, m := range w.browse("q.dead") {
+			dead = append(dead, fmt.Sprint(m.payload, " ", m.header(wire.DeadReasonHeader), " ", m.header(wire.DeadAttemptsHeader)))
+		}
+	}
+	for _, list := range [][]string{unsettled, wanted, dead, w.model.dead} {
+		slices.Sort(list)
+	}
+	w.want(unsettled, fmt.Sprint(wanted))
+	w.want(dead, fmt.Sprint(w.model.dead))
+}
