@@ -116,9 +116,13 @@ func (c *connection) flushAnswers() {
 
 // reserve takes the place of an answer that comes later.
 func (c *connection) reserve() *outbox.Slot {
+	c.makeAnswerRoom()
+	return c.out.Reserve()
+}
+
+func (c *connection) makeAnswerRoom() {
 	c.flushAnswers()
 	c.proceed(c.out.AwaitRoom())
-	return c.out.Reserve()
 }
 
 // answerLater runs work in the background while the reader goes on, to see the connection fail and

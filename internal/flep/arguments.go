@@ -92,6 +92,15 @@ func (a *arguments) keyword() []byte {
 	return keyword
 }
 
+// accept reads the next word if it is keyword.
+func (a *arguments) accept(keyword string) bool {
+	found := string(a.peekKeyword()) == keyword
+	if found {
+		a.keyword()
+	}
+	return found
+}
+
 func (a *arguments) unknownKeyword() { a.misused("%s is not known here", quoted(a.option)) }
 
 // parsed reads a word through parse, whose error says what to write instead.
@@ -133,6 +142,8 @@ func (a *arguments) size(what string) int64 { return parsed(a, what, quantity.Pa
 func (a *arguments) duration(what string) time.Duration {
 	return parsed(a, what, quantity.ParseDuration)
 }
+
+func (a *arguments) milliseconds(what string) int64 { return wire.Milliseconds(a.duration(what)) }
 
 // wait reads how long a command may wait.
 func (a *arguments) wait(what string) time.Duration {

@@ -16,9 +16,11 @@ type command struct {
 	usage   string // the arguments
 	summary string // for HELP, which leaves out commands without one
 	traits  traits
-	// run reads args and adds one answer. If it returns an error instead, that is the answer.
-	run func(c *connection, args *arguments) error
+	run     handler
 }
+
+// A handler reads args and adds one answer. If it returns an error instead, that is the answer.
+type handler func(c *connection, args *arguments) error
 
 type traits uint8
 
@@ -51,7 +53,8 @@ func (cmd *command) describe() string {
 func allCommands() []command {
 	return slices.Concat(
 		publishCommands(), transactionCommands(), logReadCommands(), liveCommands(), logCommands(),
-		generalCommands(), redisCommands(), sessionCommands(),
+		queueCommands(), cacheCommands(),
+		generalCommands(), redisCommands(), sessionCommands(), sessionQueueCommands(),
 	)
 }
 

@@ -28,7 +28,7 @@ var (
 )
 
 // A connection is one client. Its reader goroutine, serve, owns it, runs its commands in order and
-// cleans up. Other goroutines touch only out, flows, and what deadlineMu covers.
+// cleans up. Other goroutines touch only out, flows, leases, the atomics, and what deadlineMu covers.
 type connection struct {
 	server *Server
 	broker *broker.Broker
@@ -37,6 +37,10 @@ type connection struct {
 	name   atomic.Pointer[string] // as the client gave it; logged from any goroutine
 	// ctx ends when the server begins to close or the socket fails.
 	ctx context.Context
+	// reading ends with ctx, or when no more input will come.
+	reading    context.Context
+	endReading context.CancelFunc
+	sawEOF     atomic.Bool
 
 	in     input
 	parser parser
@@ -55,6 +59,9 @@ type connection struct {
 	session     *session
 	flows       flowSet
 	polls       map[string]*fetcher
+	settlements []wire.Settlement // reused
+	owner       *broker.Owner     // of temporary queues, once there is one
+	leases      sync.WaitGroup    // fetches whose messages may yet have to be settled for the client
 
 	waiter    sync.WaitGroup // the command that is waiting in the background, if any
 	waitUntil time.Time      // when it ends at the latest
@@ -72,6 +79,7 @@ func newConnection(s *Server, socket net.Conn, id int64) *connection {
 		in:     input{socket: socket, memory: &s.memory, readBytes: minReadBytes},
 		parser: parser{maxBytes: s.batchBytes + envelopeBytes},
 	}
+	c.reading, c.endReading = context.WithCancel(ctx)
 	c.in.readIdle = idleReader(&c.in)
 	c.flows.emptied = make(chan struct{}, 1)
 	c.out = outbox.New(socket, outbox.Options{
@@ -104,17 +112,32 @@ func (c *connection) debug(what string, cause error) {
 func (c *connection) serve() {
 	cause := c.readCommands()
 	c.debug("connection ends", cause)
+	c.inputEnded(cause)
+	c.endConsumers(cause)
+	if !c.mayBeHalfOpen(cause) {
+		c.deleteTemporaryQueues()
+	}
 	c.in.release()
 	c.dropTransaction()
 	c.finish(cause)
 
+	c.deleteTemporaryQueues()
 	c.out.Close()
 	c.waiter.Wait()
+	c.leases.Wait()
 	c.session.stop()
 	c.closePolls()
 	if c.publisher != nil {
 		c.publisher.Close()
 	}
+}
+
+// inputEnded ends the waits of fetches. Any goroutine may call it.
+func (c *connection) inputEnded(cause error) {
+	if errors.Is(cause, io.EOF) {
+		c.sawEOF.Store(true)
+	}
+	c.endReading()
 }
 
 // readCommands runs commands until there is a reason to stop, which it returns.

@@ -12,11 +12,13 @@ func (c *connection) readDeadline(now time.Time) time.Time {
 	switch idle := c.server.options.IdleTimeout; {
 	case c.session != nil && c.session.silence > 0:
 		deadline = now.Add(c.session.silence)
-	case idle < 0 || len(c.polls) > 0 || c.flows.count() > 0:
-	case c.waitUntil.After(now):
-		deadline = c.waitUntil.Add(idle)
+	case idle < 0 || len(c.polls) > 0 || c.flows.count() > 0 || c.owner != nil:
 	default:
-		deadline = now.Add(idle)
+		wait := max(c.waitUntil.Sub(now), 0)
+		if c.session != nil {
+			wait = max(wait, c.session.takesUntil.Sub(now))
+		}
+		deadline = now.Add(wait + idle)
 	}
 	if c.frameBegan.IsZero() {
 		return deadline

@@ -122,12 +122,17 @@ func (f *fetcher) await(ctx context.Context) bool {
 	}
 }
 
+// fetchBytes is the size past which an answer takes no more messages.
+func (c *connection) fetchBytes() int {
+	if c.out.MemoryShort() {
+		return answerBytes
+	}
+	return limit.FetchBytes
+}
+
 // answerFetch answers with f's next messages, and then calls after with the error, if any.
 func (c *connection) answerFetch(f *fetcher, limits fetchLimits, after func(error)) {
-	s, maxBytes := c.style, limit.FetchBytes
-	if c.out.MemoryShort() {
-		maxBytes = answerBytes
-	}
+	s, maxBytes := c.style, c.fetchBytes()
 	c.answerLater(limits.wait, func(ctx context.Context) (*buffer.Buffer, error) {
 		answer, err := f.fetch(ctx, s, limits.count, maxBytes)
 		after(err)

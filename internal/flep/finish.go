@@ -33,6 +33,7 @@ func (c *connection) finish(cause error) {
 	if c.out.AwaitAnswered() != nil {
 		return
 	}
+	c.leases.Wait()
 	if errors.Is(cause, io.EOF) {
 		c.streamOn()
 	}

@@ -22,12 +22,13 @@ type format interface {
 
 // A flow pushes one of the broker's flows to the client. Once started it belongs to the outbox.
 type flow struct {
-	id     int64 // the client's, or negative for a plain command's
-	set    *flowSet
-	source broker.Flow
-	stream *outbox.Stream
-	format format
-	window atomic.Int64 // the bytes that the client has room for
+	id       int64 // the client's, or negative for a plain command's
+	set      *flowSet
+	source   broker.Flow
+	consumer *consumer // the source, if it is one
+	stream   *outbox.Stream
+	format   format
+	window   atomic.Int64 // the bytes that the client has room for
 }
 
 // noWindow is more than a connection can ever carry. Plain flows are paced by the socket alone.
@@ -51,6 +52,17 @@ func (s *flowSet) find(id int64) *flow {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.byID[id]
+}
+
+func (s *flowSet) filter(keep func(*flow) bool) (flows []*flow) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range s.byID {
+		if keep(f) {
+			flows = append(flows, f)
+		}
+	}
+	return flows
 }
 
 func (c *connection) checkFlowLimit() error {
@@ -80,6 +92,7 @@ func (c *connection) openFlow(id, window int64, format format, open func(wake fu
 	if f.source, err = open(f.stream.Wake); err != nil {
 		return err
 	}
+	f.consumer, _ = f.source.(*consumer)
 	c.flows.mu.Lock()
 	if c.flows.byID == nil {
 		c.flows.byID = make(map[int64]*flow)
@@ -91,26 +104,33 @@ func (c *connection) openFlow(id, window int64, format format, open func(wake fu
 	return nil
 }
 
-func (c *connection) stopFlows() { c.stopFlowsUpTo(anyNumber) }
+func (c *connection) stopFlows() { c.stopFlowsIf(func(*flow) bool { return true }) }
 
-// stopFlowsUpTo ends the flows whose id is at most highest.
-func (c *connection) stopFlowsUpTo(highest int64) {
-	var flows []*flow
-	c.flows.mu.Lock()
-	for _, f := range c.flows.byID {
-		if f.id <= highest {
-			flows = append(flows, f)
-		}
-	}
-	c.flows.mu.Unlock()
-	for _, f := range flows {
+func (c *connection) stopFlowsIf(chosen func(*flow) bool) {
+	for _, f := range c.flows.filter(chosen) {
 		f.stop()
 	}
 }
 
+// stop ends the flow in an orderly way.
 func (f *flow) stop() {
+	f.spare()
+	f.drop()
+}
+
+func (f *flow) spare() {
+	if f.consumer != nil {
+		f.consumer.spare()
+	}
+}
+
+// drop ends the flow as a lost connection does, unless it was spared.
+func (f *flow) drop() {
 	f.forget()
 	f.stream.Stop()
+	if f.consumer != nil {
+		f.consumer.Close() // Stop may leave that to the writer, and the next command must find it done
+	}
 }
 
 func (f *flow) forget() {
@@ -147,6 +167,7 @@ func (f *flow) Pull(out *outbox.Output, maxBytes int) (more bool, err error) {
 			return true, nil
 		}
 	}
+	f.spare()
 	return false, f.format.end(out, err)
 }
 

@@ -60,8 +60,11 @@ func (c *connection) exit(args *arguments) error {
 		return err
 	}
 	// So that SUBSCRIBE followed by EXIT shows what is stored, and +OK is the last line.
-	c.out.AwaitQuiet(streamGrace)
+	if c.session == nil {
+		c.out.AwaitQuiet(streamGrace)
+	}
 	c.stopFlows()
+	c.deleteTemporaryQueues()
 	c.session.stop()
 	c.ending = errExit
 	return c.okUnless(nil)

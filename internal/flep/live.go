@@ -141,7 +141,7 @@ func (c *connection) unlisten(args *arguments) error {
 	if err := args.end(); err != nil {
 		return err
 	}
-	c.stopFlowsUpTo(0)
+	c.stopFlowsIf(func(f *flow) bool { return f.id < 0 })
 	c.closePolls()
 	return c.okUnless(nil)
 }

@@ -16,7 +16,7 @@ func logReadCommands() []command {
 }
 
 func (c *connection) pick(args *arguments) error {
-	log, offset := args.name("the log"), args.number("the offset", 0, anyNumber)
+	log, offset := args.name(theLog), args.number("the offset", 0, anyNumber)
 	if err := args.end(); err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (c *connection) pick(args *arguments) error {
 }
 
 func (c *connection) subscribe(args *arguments) error {
-	options := wire.ReadOptions{Log: args.name("the log"), Offset: new(int64), Follow: true}
+	options := wire.ReadOptions{Log: args.name(theLog), Offset: new(int64), Follow: true}
 	if args.more() {
 		*options.Offset = args.number("the offset", 0, anyNumber)
 	}
@@ -60,7 +60,7 @@ func appendLogGap(dst []byte, at *wire.Cursor) []byte {
 }
 
 func (c *connection) readLog(args *arguments) error {
-	options := wire.ReadOptions{Log: args.name("the log")}
+	options := wire.ReadOptions{Log: args.name(theLog)}
 	limits := fetchLimits{count: limit.DefaultFetchMessages}
 	starts := 0
 	for args.more() {

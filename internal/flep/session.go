@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/broker"
@@ -45,6 +46,9 @@ func sessionCommands() []command {
 type session struct {
 	numbered bool          // it has a producer
 	silence  time.Duration // how long to wait for input; 0 leaves it to the idle timeout
+
+	takes      atomic.Int32 // under way
+	takesUntil time.Time    // when the last of them ends at the latest
 
 	mu    sync.Mutex // covers beats
 	beats *time.Timer

@@ -21,6 +21,10 @@ const (
 	DefaultFetchMessages = 100
 	FetchMessages        = 10_000
 	FetchBytes           = 1 << 20
+	// Takes is how many packed fetches one connection may have under way.
+	Takes = 64
+	// SettlementBytes holds a settlement of its own for each message of the largest prefetch window.
+	SettlementBytes = 2 << 20
 )
 
 // Waits of a connection.

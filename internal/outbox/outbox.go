@@ -55,7 +55,7 @@ type Outbox struct {
 	err     error
 
 	first, last *Slot
-	unfilled    int
+	unfilled    int // slots that AwaitFilled waits for
 	owedBytes   int // capacity of filled slots, until written
 	owedSlots   int // slots of any kind, until written
 	beat        []byte
@@ -83,12 +83,14 @@ type Slot struct {
 	outbox *Outbox
 	next   *Slot
 	filled bool
+	aside  bool
 	answer *buffer.Buffer
+	then   func(written bool)
 	opens  *Stream // in place of an answer: the stream that may start here
 }
 
 // Answer sends answer, which is handed over, after all earlier answers.
-func (o *Outbox) Answer(answer *buffer.Buffer) { o.Reserve().fill(answer, true) }
+func (o *Outbox) Answer(answer *buffer.Buffer) { o.Reserve().fill(answer, true, nil) }
 
 // Reserve takes the next place in the order of answers. The slot must be filled exactly once.
 func (o *Outbox) Reserve() *Slot {
@@ -96,6 +98,15 @@ func (o *Outbox) Reserve() *Slot {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.unfilled++
+	o.enqueue(slot)
+	return slot
+}
+
+// ReserveAside is Reserve for a slot that AwaitFilled does not wait for. The caller bounds their number.
+func (o *Outbox) ReserveAside() *Slot {
+	slot := &Slot{outbox: o, aside: true}
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.enqueue(slot)
 	return slot
 }
@@ -115,28 +126,39 @@ func (o *Outbox) enqueue(slot *Slot) {
 
 // Fill completes the slot with answer, which is handed over. It never blocks.
 func (s *Slot) Fill(answer *buffer.Buffer) {
-	s.fill(answer, lastFilled.Swap(s.outbox.id) == s.outbox.id)
+	s.fill(answer, lastFilled.Swap(s.outbox.id) == s.outbox.id, nil)
 }
 
-func (s *Slot) fill(answer *buffer.Buffer, mayWrite bool) {
+// FillThen is Fill, and calls then as Output.Then does. If the outbox fails first, whoever finds
+// that out makes the call.
+func (s *Slot) FillThen(answer *buffer.Buffer, then func(written bool)) {
+	if !s.fill(answer, false, then) {
+		then(false)
+	}
+}
+
+func (s *Slot) fill(answer *buffer.Buffer, mayWrite bool, then func(bool)) (taken bool) {
 	o := s.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.unfilled--
+	if !s.aside {
+		o.unfilled--
+	}
 	if o.err != nil {
 		answer.Release()
-		return
+		return false
 	}
 	defer o.changed.Broadcast()
 	if mayWrite && o.sendAtOnce(s, answer) {
-		return
+		return true
 	}
-	s.answer, s.filled = answer, true
+	s.answer, s.filled, s.then = answer, true, then
 	o.owedBytes += cap(answer.B)
 	o.options.Budget.Take(cap(answer.B))
 	if o.first == s {
 		o.startWriter()
 	}
+	return true
 }
 
 // Beat sends a keepalive ahead of the answers that are not known yet. Beats that the peer is too
@@ -207,10 +229,14 @@ func (o *Outbox) Fail(cause error) {
 		return
 	}
 	o.err = cause
+	var unwritten []func(bool)
 	for slot := o.first; slot != nil; slot = slot.next {
 		if slot.answer != nil {
 			o.options.Budget.Give(cap(slot.answer.B))
 			slot.answer.Release()
+		}
+		if slot.then != nil {
+			unwritten = append(unwritten, slot.then)
 		}
 	}
 	streams := o.streams
@@ -224,6 +250,9 @@ func (o *Outbox) Fail(cause error) {
 	o.options.Abort(cause)
 	for stream := range streams {
 		stream.Stop()
+	}
+	for _, then := range unwritten {
+		then(false)
 	}
 }
 

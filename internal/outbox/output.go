@@ -15,6 +15,7 @@ const copyBytes = 4 << 10
 type Output struct {
 	pieces []*buffer.Buffer
 	size   int
+	then   []func(written bool)
 	// vector and unwritten are fields so that a write allocates nothing.
 	vector, unwritten net.Buffers
 }
@@ -36,6 +37,17 @@ func (out *Output) Copy(b []byte) {
 		piece.B = append(piece.B, b...)
 		out.Add(piece)
 	}
+}
+
+// Then has the writer call then after the write, with no lock held and before it writes any more.
+// written says that the peer took all of it.
+func (out *Output) Then(then func(written bool)) { out.then = append(out.then, then) }
+
+func (out *Output) report(written bool) {
+	for _, then := range out.then {
+		then(written)
+	}
+	out.then = nil
 }
 
 // join copies b onto the last piece, unless that would move a large one.
@@ -83,5 +95,5 @@ func (out *Output) reset() {
 	}
 	clear(out.pieces)
 	clear(out.vector)
-	*out = Output{pieces: out.pieces[:0], vector: out.vector[:0]}
+	*out = Output{pieces: out.pieces[:0], vector: out.vector[:0], then: out.then}
 }

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -50,13 +51,13 @@ func (o *Outbox) write() {
 	for o.hasWork() {
 		slots, owedBytes := o.takeAnswers()
 		sourceErr := o.pullStreams()
-		err := o.send(owedBytes)
-		if err == nil {
-			err = sourceErr
-		}
-		if err != nil {
+		sendErr := o.send(owedBytes)
+		if err := cmp.Or(sendErr, sourceErr); err != nil || len(o.output.then) > 0 {
 			o.mu.Unlock()
-			o.Fail(err)
+			o.output.report(sendErr == nil)
+			if err != nil {
+				o.Fail(err)
+			}
 			o.mu.Lock()
 		}
 		o.owedSlots -= slots
@@ -81,6 +82,9 @@ func (o *Outbox) takeAnswers() (slots, owedBytes int) {
 		}
 		owedBytes += cap(slot.answer.B)
 		o.output.Add(slot.answer)
+		if slot.then != nil {
+			o.output.Then(slot.then)
+		}
 	}
 	// After the answers, because sendAtOnce may have written the start of the first.
 	o.output.Copy(o.beat)
@@ -119,7 +123,7 @@ func (o *Outbox) send(owedBytes int) (err error) {
 	defer o.options.Budget.Give(owedBytes)
 	defer o.output.reset()
 	if o.output.size == 0 && !o.probe || o.err != nil {
-		return nil
+		return o.err
 	}
 	o.probe = false
 	o.deadline = time.Now().Add(limit.TransferTime(o.options.WriteTimeout, o.output.size))

@@ -1,0 +1,92 @@
+package flep
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// A consumer is the source of a flow from a queue. The outbox closes a source in the same way
+// whatever the cause, so Close counts as a lost connection unless spare came first.
+type consumer struct {
+	*broker.Consumer
+	automatic bool // the connection settles for the client
+
+	mu      sync.Mutex // covers the rest
+	spared  bool
+	closed  bool
+	writing int // frames that are to be settled once they are sent
+}
+
+// bind makes c the consumer that options describe.
+func (c *consumer) bind(conn *connection, options wire.BindOptions, wake func()) (err error) {
+	options.Name = conn.consumerName(options.Name)
+	c.Consumer, err = conn.broker.Bind(options, wake)
+	return err
+}
+
+func (c *connection) consumerName(given string) string {
+	if name := cmp.Or(given, c.clientName()); name != "" {
+		return name
+	}
+	address := c.socket.RemoteAddr().String()
+	return address[:min(len(address), limit.ConsumerNameBytes)]
+}
+
+// spare makes the consumer's end an orderly unbind.
+func (c *consumer) spare() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.spared = true
+}
+
+// Close implements broker.Flow, and may be called again. An orderly unbind waits for the frames
+// that are being written, or their messages would be delivered twice.
+func (c *consumer) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed = true; !c.spared {
+		c.Abort()
+	} else if c.writing == 0 {
+		c.Consumer.Close()
+	}
+}
+
+// countWriting adds to the frames that are being written.
+func (c *consumer) countWriting(frames int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.writing += frames; c.writing == 0 && c.closed {
+		c.Consumer.Close()
+	}
+}
+
+var errCannotSettle = wire.Errorf(wire.Syntax,
+	"the input has ended, so nothing more can be settled and the consumer is unbound; keep the input open, or use AUTO")
+
+// endConsumers follows the end of reading. It does not wait for the writer, which may be stuck:
+// what the consumers hold must go to others now.
+func (c *connection) endConsumers(cause error) {
+	halfOpen := c.mayBeHalfOpen(cause)
+	ended := c.flows.filter(func(f *flow) bool { return f.consumer != nil && (!halfOpen || !f.consumer.automatic) })
+	for _, f := range ended {
+		if c.server.closing.Err() != nil {
+			f.consumer.spare()
+		}
+		f.drop()
+	}
+	if halfOpen && len(ended) > 0 {
+		c.refuse(errCannotSettle)
+		c.flushAnswers()
+	}
+}
+
+// mayBeHalfOpen reports whether the client may still be reading. Sessions never shut one side alone.
+func (c *connection) mayBeHalfOpen(cause error) bool {
+	return errors.Is(cause, io.EOF) && c.session == nil
+}

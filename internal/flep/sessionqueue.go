@@ -1,0 +1,111 @@
+package flep
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// sessionQueueCommands are the packed commands for queues and caches.
+func sessionQueueCommands() []command {
+	return []command{
+		{"FLOW.QUEUE", "id window options", "", packed, (*connection).openQueueFlow},
+		{"FLOW.BROWSE", "id window options", "", packed, (*connection).openBrowseFlow},
+		{"FLOW.CACHE", "id window options", "", packed, (*connection).openCacheFlow},
+		{"SETTLE", "queue settlements", "", packed | prompt, (*connection).settlePacked},
+		{"TAKE", "wait_ms options", "", packed | prompt, (*connection).take},
+	}
+}
+
+func (c *connection) openQueueFlow(args *arguments) error {
+	var options wire.BindOptions
+	return c.openPackedFlow(args, &options, func(wake func()) (broker.Flow, error) {
+		source := new(consumer)
+		if err := source.bind(c, options, wake); err != nil {
+			return nil, err
+		}
+		err := c.answerJSON(wire.BindStart{Holder: source.Holder()})
+		if err != nil {
+			source.Close()
+		}
+		return source, err
+	})
+}
+
+func (c *connection) openBrowseFlow(args *arguments) error {
+	var options wire.BrowseOptions
+	return c.openPackedFlow(args, &options, func(func()) (broker.Flow, error) {
+		source, err := c.broker.Browse(options)
+		return source, c.okUnless(err)
+	})
+}
+
+func (c *connection) openCacheFlow(args *arguments) error {
+	var options wire.CacheOptions
+	return c.openPackedFlow(args, &options, func(wake func()) (broker.Flow, error) {
+		source, err := c.broker.ReadCache(options, wake)
+		return source, c.okUnless(err)
+	})
+}
+
+func (c *connection) settlePacked(args *arguments) error {
+	queue, encoded := args.name(theQueue), args.word("the settlements")
+	if err := args.end(); err != nil {
+		return err
+	}
+	if len(encoded) > limit.SettlementBytes {
+		return wire.Errorf(wire.TooLarge, "the settlements are %d bytes; the limit is %d", len(encoded), limit.SettlementBytes)
+	}
+	settlements, err := wire.ParseSettlements(c.settlements[:0], encoded)
+	if err == nil {
+		c.settle(queue, settlements, func(dst []byte, stale uint64) []byte { return appendInteger(dst, int64(stale)) })
+	}
+	return err
+}
+
+// settle answers, once the verdicts are durable, with what render appends. render runs on one of the
+// broker's goroutines. The array behind settlements is kept for the next command.
+func (c *connection) settle(queue string, settlements []wire.Settlement, render func(dst []byte, stale uint64) []byte) {
+	slot := c.reserve()
+	c.broker.Settle(queue, settlements, func(stale uint64, err error) {
+		if err != nil {
+			slot.Fill(errorAnswer(err))
+			return
+		}
+		answer := buffer.Get(0)
+		answer.B = render(answer.B, stale)
+		slot.Fill(answer)
+	})
+	if cap(settlements) <= limit.CommandWords {
+		c.settlements = settlements
+	}
+}
+
+// take runs aside: no later command waits for it, though their answers follow its own.
+func (c *connection) take(args *arguments) error {
+	l := lease{wait: wire.Duration(args.number("the wait", 0, limit.MaxWait.Milliseconds())), render: renderTaken}
+	args.json("the options", &l.options)
+	if err := args.end(); err != nil {
+		return err
+	}
+	s := c.session
+	if s.takes.Load() >= limit.Takes {
+		return wire.Errorf(wire.Limit, "the connection has its limit of %d fetches under way", limit.Takes)
+	}
+	if end := time.Now().Add(l.wait); end.After(s.takesUntil) {
+		s.takesUntil = end
+	}
+	c.makeAnswerRoom()
+	l.running = &s.takes
+	go c.startLease(l, c.out.ReserveAside())()
+	return nil
+}
+
+func renderTaken(holder uint64, frame []byte) *buffer.Buffer {
+	answer := buffer.Get(len(frame) + envelopeBytes)
+	answer.B = wire.AppendBulk(appendInteger(appendArray(answer.B, 2), int64(holder)), frame)
+	return answer
+}
