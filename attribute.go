@@ -36,7 +36,8 @@ func Header(name, value string) Attribute {
 // ReplyTo names the topic that receivers should answer on. [Client.Request] sets it itself.
 func ReplyTo(topic string) Attribute { return Attribute{kind: replyAttribute, text: topic} }
 
-// Key gives the message a key, of up to 250 bytes.
+// Key gives the message a key, of up to 250 bytes. A shared queue hands out the messages of one
+// key one at a time, in order.
 func Key(key string) Attribute { return Attribute{kind: keyAttribute, text: key} }
 
 // ID gives the message an idempotency id, of up to 250 bytes: while the broker remembers it, a
@@ -44,13 +45,13 @@ func Key(key string) Attribute { return Attribute{kind: keyAttribute, text: key}
 // need none.
 func ID(id string) Attribute { return Attribute{kind: idAttribute, text: id} }
 
-// Priority gives the message a priority, from 0 to 9.
+// Priority gives the message a priority, from 0 to 9. A queue with Priorities delivers 9 first.
 func Priority(level int) Attribute { return Attribute{kind: priorityAttribute, number: int64(level)} }
 
-// TTL gives the message a time to live. Logs and live subscriptions only carry it.
+// TTL gives the message a time to live, after which a queue dead-letters it. Other receivers only carry it.
 func TTL(d time.Duration) Attribute { return Attribute{kind: ttlAttribute, number: int64(d)} }
 
-// Delay gives the message a delay. Logs and live subscriptions only carry it.
+// Delay makes queues hold the message back for that long. Other receivers only carry it.
 func Delay(d time.Duration) Attribute { return Attribute{kind: delayAttribute, number: int64(d)} }
 
 // encodeAttributes checks the attributes and encodes them into the empty slice dst.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/limit"
 )
@@ -26,6 +27,7 @@ type role uint8
 
 const (
 	handlesMessages role = 1 << iota
+	handlesWork          // from a queue
 	handlesOutcomes
 	handlesNotices
 )
@@ -83,15 +85,17 @@ func (c *callbacks) within(roles role) bool {
 }
 
 // await waits, for a bounded time, until the runners with one of the roles are quiet.
-func (c *callbacks) await(roles role) {
+func (c *callbacks) await(roles role) { c.awaitFor(roles, limit.ClientCallbackWait) }
+
+func (c *callbacks) awaitFor(roles role, most time.Duration) {
 	c.mu.Lock()
 	runners := slices.Collect(maps.Keys(c.runners))
 	c.mu.Unlock()
-	awaitQuiet(slices.DeleteFunc(runners, func(r *runner) bool { return r.role&roles == 0 })...)
+	awaitQuiet(most, slices.DeleteFunc(runners, func(r *runner) bool { return r.role&roles == 0 })...)
 }
 
-func awaitQuiet(runners ...*runner) {
-	patience, cancel := context.WithTimeout(context.Background(), limit.ClientCallbackWait)
+func awaitQuiet(most time.Duration, runners ...*runner) {
+	patience, cancel := context.WithTimeout(context.Background(), most)
 	defer cancel()
 	for _, r := range runners {
 		select {

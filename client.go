@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/sluicemq/sluice/internal/limit"
-	"github.com/sluicemq/sluice/internal/wire"
 )
 
 // Client is a session with a broker, which outlives its connections. It is safe for concurrent
@@ -21,6 +21,8 @@ type Client struct {
 	producer  string
 	publisher *publisher
 	inbox     inbox
+	fetchers  fetchers
+	turns     chan struct{} // full while a serial handler runs; nil without them
 	callbacks callbacks
 	notices   chan func()
 
@@ -31,11 +33,12 @@ type Client struct {
 	closeOnce sync.Once
 	closeErr  error
 
-	mu            sync.Mutex // covers the rest; taken before a subscription's lock
-	control       *conn      // for flows and management; the latest, which may have failed
-	refusal       error      // set once the client takes no more subscriptions
-	changed       change     // of control, or the end of life
-	subscriptions map[*Subscription]struct{}
+	mu        sync.Mutex // covers the rest; taken before a receiver's lock
+	control   *conn      // for flows and management; the latest, which may have failed
+	refusal   error      // set once the client takes no more receivers
+	changed   change     // of control, or the end of life
+	receivers map[*receiver]struct{}
+	temporary map[string]QueueConfig // the queues to make again after a reconnect
 }
 
 // Connect connects to the first of hosts that answers. hosts is a comma-separated list of
@@ -45,20 +48,24 @@ func Connect(ctx context.Context, hosts string, opts ...Option) (*Client, error)
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := parseHosts(hosts)
+	addresses, err := ParseHosts(hosts)
 	if err != nil {
 		return nil, err
 	}
 	c := &Client{
-		options:       o,
-		addresses:     addresses,
-		producer:      rand.Text(),
-		publisher:     newPublisher(o.windowMessages, o.windowBytes),
-		inbox:         newInbox(),
-		callbacks:     callbacks{runners: map[*runner]struct{}{}},
-		notices:       make(chan func(), limit.ClientEvents),
-		done:          make(chan struct{}),
-		subscriptions: map[*Subscription]struct{}{},
+		options:   o,
+		addresses: addresses,
+		producer:  rand.Text(),
+		publisher: newPublisher(o.windowMessages, o.windowBytes),
+		inbox:     newInbox(),
+		callbacks: callbacks{runners: map[*runner]struct{}{}},
+		notices:   make(chan func(), limit.ClientEvents),
+		done:      make(chan struct{}),
+		receivers: map[*receiver]struct{}{},
+		temporary: map[string]QueueConfig{},
+	}
+	if o.serial {
+		c.turns = make(chan struct{}, 1)
 	}
 	passes := o.connectRetries
 	if passes != Forever {
@@ -98,12 +105,12 @@ func (c *Client) Err() error {
 	}
 }
 
-// Close ends subscriptions and readers, waits for the outcomes of what was published, reports them,
-// and disconnects. It returns an error if a message may not have arrived, or an outcome could not
-// be reported.
+// Close ends subscriptions and readers, closes consumers as [Consumer.Close] does, waits for the
+// outcomes of what was published, reports them, and disconnects. It returns an error if a message
+// or settlement may not have arrived, or an outcome could not be reported.
 //
-// It waits for the broker no longer than the close timeout, and for callbacks that are stuck no
-// longer than 3 s. No callback starts after it has returned.
+// It waits no longer than the close timeout for consumers' handlers, as long again for the broker,
+// and 3 s for other callbacks that are stuck. No callback starts after it has returned.
 func (c *Client) Close() error {
 	if r := c.callbacks.current(); r != nil {
 		r.setQuiet()
@@ -114,93 +121,41 @@ func (c *Client) Close() error {
 
 func (c *Client) shutDown() error {
 	// Handlers go first, so that the running ones can still publish and save positions.
-	c.stopSubscriptions(ErrClosed)
+	stopped := c.stopReceivers(ErrClosed)
+	c.callbacks.awaitFor(handlesWork, c.options.closeTimeout)
 	c.callbacks.await(handlesMessages)
+	for _, r := range stopped {
+		r.release()
+	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), c.options.closeTimeout)
 	defer cancel()
 	c.publisher.drain(ctx)
+	var unsettled error
+	for _, r := range stopped {
+		if consumer, ok := r.source.(*Consumer); ok {
+			unsettled = cmp.Or(unsettled, consumer.awaitUnbound(ctx))
+		}
+	}
 	c.end(ErrClosed)
 	<-c.done
 
 	c.callbacks.await(handlesOutcomes | handlesNotices)
 	c.callbacks.stopped.Store(true)
 	c.callbacks.await(handlesOutcomes | handlesNotices)
-	return c.publisher.loss()
+	return cmp.Or(c.publisher.loss(), unsettled)
 }
 
-// stopSubscriptions also makes new ones fail with cause.
-func (c *Client) stopSubscriptions(cause error) {
+// stopReceivers returns those that it stopped, and makes new ones fail with cause.
+func (c *Client) stopReceivers(cause error) []*receiver {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.refusal == nil {
 		c.refusal = cause
 	}
 	c.changed.announce()
-	for s := range c.subscriptions {
-		s.stop(cause)
+	for r := range c.receivers {
+		r.stop(cause)
 	}
-}
-
-// connected waits for a live control connection.
-func (c *Client) connected(ctx context.Context) (*conn, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	err := ctx.Err()
-	for err == nil && c.life.Err() == nil && c.control.err() != nil {
-		err = c.changed.wait(ctx, &c.mu)
-	}
-	return c.control, cmp.Or(context.Cause(c.life), err)
-}
-
-// persist runs attempt, which must be safe to repeat, on one connection after another until it is
-// not cut short by losing the broker.
-func (c *Client) persist(ctx context.Context, attempt func(*conn) error) error {
-	for {
-		control, err := c.connected(ctx)
-		if err != nil {
-			return err
-		}
-		if err = attempt(control); !interrupted(err) {
-			return err
-		}
-		select {
-		case <-control.life.Done():
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// interrupted reports whether err says that the connection has ended, or is about to.
-func interrupted(err error) bool {
-	return errors.Is(err, ErrDisconnected) || errors.Is(err, ErrClosing)
-}
-
-// query runs a command that changes nothing, and decodes its JSON answer.
-func (c *Client) query(ctx context.Context, into any, words ...string) error {
-	return c.persist(ctx, func(control *conn) error {
-		reply, err := control.call(ctx, wire.AppendCommand(nil, words...))
-		if err != nil {
-			return err
-		}
-		return decodeJSON(reply, into)
-	})
-}
-
-// execute runs a command that changes something. It is never sent twice, as a repeat could undo
-// what others have done since.
-func (c *Client) execute(ctx context.Context, words ...string) error {
-	control, err := c.connected(ctx)
-	if err != nil {
-		return err
-	}
-	_, err = control.call(ctx, wire.AppendCommand(nil, words...))
-	switch {
-	case errors.Is(err, ErrDisconnected):
-		return unknown(err)
-	case errors.Is(err, ErrFailed), errors.Is(err, ErrNotLeader), err != nil && errors.Is(err, ctx.Err()):
-		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
-	}
-	return err
+	return slices.Collect(maps.Keys(c.receivers))
 }

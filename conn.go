@@ -29,9 +29,10 @@ type conn struct {
 	queued     bell
 	headroom   headroom
 
-	writeMu sync.Mutex // held across a write; taken before mu
-	vector  [][]byte
-	unsent  net.Buffers
+	writeMu  sync.Mutex // held across a write; taken before mu
+	vector   [][]byte
+	unsent   net.Buffers
+	firstUse firstUse
 
 	mu       sync.Mutex // covers the rest
 	outbox   []command
@@ -42,7 +43,8 @@ type conn struct {
 	lastFlow         int64
 }
 
-// command is an encoded command, which the connection borrows until it is written.
+// command is an encoded command, which the connection borrows until it is written. A settler's is
+// encoded only then, so that it carries all that has been settled meanwhile.
 type command struct {
 	bytes []byte
 	asker asker // nil if the command has no answer
@@ -76,11 +78,13 @@ func dial(ctx context.Context, o *options, address, producer string) (*conn, err
 		return nil, err
 	}
 	c := &conn{socket: socket, address: address, queued: newBell(), flows: map[int64]*flow{}}
+	c.firstUse.defaults = o.queueDefaults
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.goroutines.Go(func() { c.fail(c.readReplies()) })
 	c.goroutines.Go(c.writeQueued)
 	reply, err := c.call(ctx, wire.AppendCommand(nil, "SESSION", encodeJSON(wire.SessionOptions{
 		Version: wire.Version, Name: o.name, Producer: producer,
+		Namespace: o.namespace, User: o.user, Password: o.password,
 		KeepaliveMs: wire.Milliseconds(o.keepalive), KeepaliveLimit: o.keepaliveLimit,
 	})))
 	if err == nil {
@@ -146,6 +150,12 @@ func (c *conn) await(ctx context.Context, box mailbox) (wire.Reply, error) {
 	}
 }
 
+// sync waits until the broker has answered every command so far.
+func (c *conn) sync(ctx context.Context) error {
+	_, err := c.call(ctx, pingCommand)
+	return err
+}
+
 func (c *conn) writeQueued() {
 	var commands []command
 	for {
@@ -157,6 +167,11 @@ func (c *conn) writeQueued() {
 		c.mu.Lock()
 		commands, c.outbox = c.outbox, commands[:0]
 		c.mu.Unlock()
+		for i := range commands {
+			if s, late := commands[i].asker.(*settler); late {
+				commands[i].bytes = s.encode()
+			}
+		}
 		c.write(commands)
 		clear(commands)
 	}
@@ -166,6 +181,10 @@ func (c *conn) writeQueued() {
 func (c *conn) write(commands []command) {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
+	if c.firstUse.defaults != nil {
+		answers, _ := c.backlog()
+		commands = c.firstUse.precede(commands, answers == 0)
+	}
 	c.vector = c.vector[:0]
 	c.mu.Lock()
 	for _, command := range commands {

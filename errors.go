@@ -50,6 +50,9 @@ var (
 	ErrFailed     = sentinel(wire.Failed)     // the broker's disk failed
 	ErrClosing    = sentinel(wire.Closing)    // the broker is shutting down
 	ErrNotLeader  = sentinel(wire.NotLeader)  // the node does not lead its cluster
+	ErrNoQueue    = sentinel(wire.NoQueue)    // there is no such queue
+	ErrNoCache    = sentinel(wire.NoCache)    // there is no such cache
+	ErrStale      = sentinel(wire.Stale)      // a settlement came for a delivery that is no longer held
 )
 
 var (

@@ -2,9 +2,6 @@ package sluice
 
 import "time"
 
-// ParseHosts is for tests, which must not dial the hosts that they name.
-var ParseHosts = parseHosts
-
 // SetDeduplication stands in for a broker with a short memory, until the next reconnect.
 func (c *Client) SetDeduplication(d time.Duration) {
 	c.publisher.mu.Lock()

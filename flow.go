@@ -16,6 +16,7 @@ type flow struct {
 	conn    *conn
 	id      int64
 	opened  mailbox
+	answer  wire.Reply // that opened it
 	arrived bell
 	owed    int // bytes taken and not yet credited; the taker's own
 
@@ -46,6 +47,7 @@ func (f *flow) awaitOpen(ctx context.Context) (wire.Reply, error) {
 	if err != nil {
 		f.close()
 	}
+	f.answer = reply
 	return reply, err
 }
 
@@ -98,13 +100,8 @@ func (f *flow) finish(err error) {
 // next hands over a frame, and gives credit for the earlier ones. It returns io.EOF at the end of
 // a complete flow, and the connection's error if that was lost first.
 func (f *flow) next(ctx context.Context) ([]byte, error) {
-	if f.owed >= limit.ClientFlowBytes/4 {
-		f.conn.send(f.command("FLOW.CREDIT", strconv.Itoa(f.owed)), nil)
-		f.owed = 0
-	}
 	for {
 		if frame, err := f.poll(); frame != nil || err != nil {
-			f.owed += len(frame)
 			return frame, err
 		}
 		select {
@@ -117,27 +114,60 @@ func (f *flow) next(ctx context.Context) ([]byte, error) {
 	}
 }
 
+// poll is next that returns nil where that would wait.
 func (f *flow) poll() ([]byte, error) {
+	if f.owed >= limit.ClientFlowBytes/4 {
+		f.conn.send(f.command("FLOW.CREDIT", strconv.Itoa(f.owed)), nil)
+		f.owed = 0
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.frames) == 0 {
 		return nil, f.ended
 	}
+	f.owed += len(f.frames[0])
 	return shift(&f.frames), nil
 }
 
-// close tells the broker, and returns where its answer will arrive, or nil if the flow was closed
-// before. Any goroutine may call it.
-func (f *flow) close() mailbox {
+// walk lends visit the cursor at each message and empty delivery of a frame, until it returns an error.
+func (c *Client) walk(ctx context.Context, frame []byte, visit func(*wire.Cursor) error) error {
+	cursor := wire.NewCursor(frame)
+	for cursor.Next() {
+		if c.callbacks.stopped.Load() {
+			return ErrClosed
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := visit(&cursor); err != nil {
+			return err
+		}
+	}
+	return public(cursor.Err())
+}
+
+// follow opens a flow and hands its frames to take. It returns io.EOF if the flow is complete.
+func (c *conn) follow(ctx context.Context, verb string, options any, take func(*flow, []byte) error) error {
+	f := c.openFlow(verb, encodeJSON(options))
+	defer f.close()
+	_, err := f.awaitOpen(ctx)
+	for err == nil {
+		var frame []byte
+		if frame, err = f.next(ctx); err == nil {
+			err = take(f, frame)
+		}
+	}
+	return err
+}
+
+// close tells the broker, once. Any goroutine may call it.
+func (f *flow) close() {
 	c := f.conn
 	c.mu.Lock()
 	open := c.flows[f.id] != nil
 	delete(c.flows, f.id)
 	c.mu.Unlock()
-	if !open {
-		return nil
+	if open {
+		c.send(f.command("FLOW.CLOSE"), mailbox(nil))
 	}
-	closed := make(mailbox, 1)
-	c.send(f.command("FLOW.CLOSE"), closed)
-	return closed
 }

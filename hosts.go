@@ -14,8 +14,8 @@ const defaultPort = "22123"
 // DefaultHost is where a broker listens unless told otherwise.
 const DefaultHost = "localhost:" + defaultPort
 
-// parseHosts turns a list of [tcp://|tcp:]host[:port] into addresses to dial.
-func parseHosts(list string) ([]string, error) {
+// ParseHosts turns a list of [tcp://|tcp:]host[:port] into the addresses that [Connect] would dial.
+func ParseHosts(list string) ([]string, error) {
 	var addresses []string
 	for entry := range strings.SplitSeq(list, ",") {
 		if entry = strings.TrimSpace(entry); entry == "" {

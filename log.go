@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/topic"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -46,7 +44,7 @@ type LogInfo struct {
 // CreateLog makes a log. It succeeds if the log exists with the same settings, and fails with
 // [ErrExists] if they differ.
 func (c *Client) CreateLog(ctx context.Context, config LogConfig) error {
-	if err := cmp.Or(checkRetention(config.MaxAge), checkLogPatterns(config.Patterns)); err != nil {
+	if err := cmp.Or(checkDuration("maximum age", config.MaxAge), checkSinkPatterns(config.Patterns)); err != nil {
 		return err
 	}
 	return c.changeLog(ctx, "LOG.CREATE", config.Name, "JSON", encodeJSON(wire.LogConfig{
@@ -57,26 +55,15 @@ func (c *Client) CreateLog(ctx context.Context, config LogConfig) error {
 
 // UpdateLog changes a log's patterns or retention.
 func (c *Client) UpdateLog(ctx context.Context, name string, change LogChange) error {
-	fields := map[string]any{} // unlike wire.LogConfig, it can say zero
-	if change.Patterns != nil {
-		if err := checkLogPatterns(*change.Patterns); err != nil {
-			return err
-		}
-		fields["patterns"] = append([]string{}, *change.Patterns...)
+	var u update
+	u.patterns(change.Patterns)
+	u.duration("max_age_ms", "maximum age", change.MaxAge)
+	set(&u, "max_bytes", change.MaxBytes)
+	set(&u, "max_count", change.MaxCount)
+	if u.err != nil {
+		return u.err
 	}
-	if change.MaxAge != nil {
-		if err := checkRetention(*change.MaxAge); err != nil {
-			return err
-		}
-		fields["max_age_ms"] = wire.Milliseconds(*change.MaxAge)
-	}
-	if change.MaxBytes != nil {
-		fields["max_bytes"] = *change.MaxBytes
-	}
-	if change.MaxCount != nil {
-		fields["max_count"] = *change.MaxCount
-	}
-	return c.changeLog(ctx, "LOG.UPDATE", name, "JSON", encodeJSON(fields))
+	return c.changeLog(ctx, "LOG.UPDATE", name, "JSON", u.encode())
 }
 
 // DeleteLog removes a log with its messages and positions.
@@ -123,20 +110,7 @@ func (c *Client) LogInfo(ctx context.Context, name string) (LogInfo, error) {
 
 // Logs describes all logs, sorted by name.
 func (c *Client) Logs(ctx context.Context) ([]LogInfo, error) {
-	var logs []LogInfo
-	for words := []string{"LOG.LIST"}; ; {
-		var page []wire.LogInfo
-		if err := c.query(ctx, &page, append(words, "COUNT", strconv.Itoa(limit.ListPage))...); err != nil {
-			return nil, err
-		}
-		if len(page) == 0 {
-			return logs, nil
-		}
-		for _, info := range page {
-			logs = append(logs, publicLogInfo(info))
-		}
-		words = []string{"LOG.LIST", "AFTER", page[len(page)-1].Name}
-	}
+	return list(ctx, c, "LOG.LIST", func(info wire.LogInfo) (LogInfo, string) { return publicLogInfo(info), info.Name })
 }
 
 func (c *Client) changeLog(ctx context.Context, verb, name string, arguments ...string) error {
@@ -148,24 +122,6 @@ func (c *Client) changeLog(ctx context.Context, verb, name string, arguments ...
 
 func checkPosition(log, position string) error {
 	return cmp.Or(checkTopic(log, true), public(topic.CheckName("position", position)))
-}
-
-// checkRetention catches a negative age that would round to "no limit".
-func checkRetention(maxAge time.Duration) error {
-	if maxAge < 0 {
-		return refuse(wire.Invalid, "the maximum age is %v; it cannot be negative", maxAge)
-	}
-	return nil
-}
-
-// checkLogPatterns catches text that JSON would quietly alter.
-func checkLogPatterns(patterns []string) error {
-	for _, pattern := range patterns {
-		if err := topic.CheckPattern(strings.TrimPrefix(pattern, "!")); err != nil {
-			return public(err)
-		}
-	}
-	return nil
 }
 
 func publicLogInfo(info wire.LogInfo) LogInfo {

@@ -3,6 +3,7 @@ package sluice
 import (
 	"bytes"
 	"iter"
+	"strconv"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/wire"
@@ -17,16 +18,23 @@ const NoOffset = wire.NoOffsetGiven
 // The methods decode on demand, and return copies.
 type Message struct {
 	Payload []byte
-	// Offset is the message's place in the log that it was read from, or [NoOffset].
+	// Offset is the message's place in the log that it was read from, its id in the queue that
+	// it came from, which is the same for each attempt, or [NoOffset].
 	Offset int64
 	// Dropped counts the messages that the subscription lost to overflow just before this one.
 	Dropped int64
 	// Interrupted is set on a subscription's first message after a reconnect: an unknown number
 	// of messages may have been missed.
 	Interrupted bool
+	// Redelivered says that a queue may have delivered the message before. It is never wrongly false.
+	Redelivered bool
 
+	// A message is passed by value, millions of times a second, so these are packed.
+	attempt           uint16
 	topic, attributes []byte
 	time              int64
+	tag               uint64
+	settler           *settler // nil unless the message is there to be settled
 }
 
 // load makes m the cursor's message.
@@ -34,8 +42,17 @@ func (m *Message) load(c *wire.Cursor) {
 	m.Payload, m.topic, m.attributes, m.time = c.Payload, c.Topic, c.Attributes, c.Time
 }
 
-// Topic returns the topic that the message was published to.
+// loadQueued is load for a message from a queue.
+func (m *Message) loadQueued(c *wire.Cursor) {
+	m.load(c)
+	m.Offset, m.Redelivered, m.attempt, m.tag = int64(c.First), c.Flags&wire.Redelivered != 0, uint16(c.Attempt), c.Tag
+}
+
+// Topic returns the topic that the message was published to: see [QueueTopic] for one sent to a queue.
 func (m Message) Topic() string { return string(m.topic) }
+
+// HasTopic reports whether that is the message's topic, without making a copy of it.
+func (m Message) HasTopic(topic string) bool { return string(m.topic) == topic }
 
 // Time returns when the broker took the message.
 func (m Message) Time() time.Time { return time.Unix(0, m.time) }
@@ -78,6 +95,28 @@ func (m Message) TTL() time.Duration { return m.parsed().TTL }
 
 // Delay returns what [Delay] set, or 0.
 func (m Message) Delay() time.Duration { return m.parsed().Delay }
+
+// Attempt says which attempt of a queue's this delivery is, from 1. When browsing, it is how many
+// have failed.
+func (m Message) Attempt() int { return int(m.attempt) }
+
+// DeadLetter says why a message is in a dead-letter queue.
+type DeadLetter struct {
+	Queue string // where it came from
+	// Reason is "expired", "rejected", or how the last attempt failed: "retried", "timed-out" or
+	// "disconnected".
+	Reason   string
+	Attempts int       // how many failed
+	Stored   time.Time // when that queue stored it
+}
+
+// DeadLetter returns the message's history, and whether it is a dead letter at all.
+func (m Message) DeadLetter() (DeadLetter, bool) {
+	d := DeadLetter{Queue: m.Header(wire.DeadQueueHeader), Reason: m.Header(wire.DeadReasonHeader)}
+	d.Attempts, _ = strconv.Atoi(m.Header(wire.DeadAttemptsHeader)) // 0 if it is missing
+	d.Stored, _ = time.Parse(time.RFC3339, m.Header(wire.DeadTimeHeader))
+	return d, d.Queue != ""
+}
 
 func (m Message) parsed() wire.Attributes {
 	attributes, _ := wire.ParseAttributes(m.attributes) // the broker has checked them

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"time"
+	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -16,7 +17,9 @@ const Forever = -1
 type Option func(*options)
 
 type options struct {
-	name                             string
+	name, namespace, user, password  string
+	serial                           bool
+	queueDefaults                    *QueueConfig
 	dial                             func(ctx context.Context, network, address string) (net.Conn, error)
 	connectTimeout, retryWait        time.Duration
 	connectRetries, reconnectRetries int
@@ -57,6 +60,10 @@ func (o *options) check() error {
 		return refuse(wire.Invalid, "the connect, request and close timeouts must be above 0")
 	case len(o.name) > limit.ClientNameBytes:
 		return refuse(wire.Invalid, "the client's name is %d bytes; the limit is %d", len(o.name), limit.ClientNameBytes)
+	case max(len(o.namespace), len(o.user), len(o.password)) > limit.ClientLoginBytes:
+		return refuse(wire.Invalid, "a namespace, user or password may have up to %d bytes", limit.ClientLoginBytes)
+	case !utf8.ValidString(o.namespace) || !utf8.ValidString(o.user) || !utf8.ValidString(o.password):
+		return refuse(wire.Invalid, "the namespace, user and password must be UTF-8")
 	case o.retryWait < 0:
 		return refuse(wire.Invalid, "the retry wait cannot be negative")
 	case o.keepalive != 0 && o.keepalive < limit.MinKeepalive:
@@ -69,12 +76,35 @@ func (o *options) check() error {
 		return refuse(wire.Invalid, "the publish window must be from 1 to %d messages", limit.ClientMaxWindowMessages)
 	case o.windowBytes < 1:
 		return refuse(wire.Invalid, "the publish window must be at least 1 byte")
+	case o.queueDefaults != nil && o.queueDefaults.Temporary:
+		return refuse(wire.Invalid, "a queue that is made by its first use cannot be temporary")
+	case o.queueDefaults != nil:
+		return o.queueDefaults.check()
 	}
 	return nil
 }
 
 // WithName names the client in the broker's logs and lists.
 func WithName(name string) Option { return func(o *options) { o.name = name } }
+
+// WithNamespace chooses the broker's namespace. The default is "default".
+func WithNamespace(name string) Option { return func(o *options) { o.namespace = name } }
+
+// WithLogin gives the user and password. A broker without users takes any.
+func WithLogin(user, password string) Option {
+	return func(o *options) { o.user, o.password = user, password }
+}
+
+// WithQueueDefaults gives these settings, in place of the broker's defaults, to each queue that the
+// client makes by consuming from it, fetching from it or sending it a guaranteed message. The name
+// is ignored, and queues that exist stay as they are.
+func WithQueueDefaults(config QueueConfig) Option {
+	return func(o *options) { o.queueDefaults = &config }
+}
+
+// WithSerialHandlers makes the handlers of all subscriptions and consumers take turns, as in an
+// event loop, so that they need no locks between them. See also [Client.Serially].
+func WithSerialHandlers() Option { return func(o *options) { o.serial = true } }
 
 // WithDialer opens connections with dial, which must return when its context ends.
 func WithDialer(dial func(ctx context.Context, network, address string) (net.Conn, error)) Option {
@@ -110,7 +140,7 @@ func WithWindowMessages(n int) Option { return func(o *options) { o.windowMessag
 func WithWindowBytes(n int) Option { return func(o *options) { o.windowBytes = n } }
 
 // WithResubscribe says whether subscriptions outlive a reconnect, as they do by default. If not,
-// they end with [ErrDisconnected].
+// they end with [ErrDisconnected]. Consumers always do.
 func WithResubscribe(on bool) Option { return func(o *options) { o.resubscribe = on } }
 
 // WithRequestTimeout bounds a [Client.Request] whose context has no deadline. The default is 5 s.

@@ -42,7 +42,8 @@ func (c *Client) supervise(l *link) {
 		c.emit(Event{Kind: Reconnected, Addr: l.control.address})
 	}
 	cause := context.Cause(c.life)
-	c.stopSubscriptions(cause)
+	c.stopReceivers(cause)
+	c.fetchers.close()
 	c.publisher.abandon(cause)
 	last := Event{Kind: Closed, Addr: l.control.address}
 	if cause != ErrClosed { //nolint:errorlint // Close ends the client with the bare error.
@@ -148,7 +149,11 @@ func (c *Client) establish(ctx context.Context, host int) (*link, error) {
 		control.close(err)
 		return nil, err
 	}
-	if err := c.resubscribe(ctx, control); err != nil {
+	err = c.remakeTemporary(ctx, control)
+	if err == nil {
+		err = c.reopen(ctx, control)
+	}
+	if err != nil {
 		control.close(err)
 		publishing.close(err)
 		return nil, fmt.Errorf("subscribe again at %s: %w", control.address, err)

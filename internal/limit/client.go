@@ -21,6 +21,16 @@ const (
 	ClientFlowBytes         = 1 << 20  // received ahead of one handler or reader
 	ClientHeadroomBytes     = 16 << 20 // set aside in a process that receives fast
 	ClientEvents            = 1_024    // that wait for their callback; later ones are dropped
+	ClientTurnMessages      = 64       // that a serial handler gets before the next has its turn
+
+	ClientManualPrefetch = 256     // the least that a consumer which settles for itself may hold
+	ClientSettleCommands = 16      // of one consumer, that wait for the disk
+	ClientConcurrency    = 10_000  // handlers of one consumer
+	ClientFetches        = 1_024   // at once; each has a connection
+	ClientIdleFetches    = 64      // connections kept for later fetches
+	ClientLoginBytes     = 1_024   // of a namespace, user or password
+	PropertiesBytes      = 1 << 20 // of a gosol properties file
+	CertificateFileBytes = 4 << 20 // of one file of a gosol trust store
 
 	ClientConnectTimeout = 5 * time.Second
 	ClientRetryWait      = 500 * time.Millisecond

@@ -1,0 +1,264 @@
+package sluice
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// NoAttemptLimit, as MaxAttempts, never gives up on a message.
+const NoAttemptLimit = wire.NoAttemptLimit
+
+// QueueTopic returns the topic that reaches that queue alone. Any kind of publish can use it, and
+// makes the queue if needed.
+func QueueTopic(queue string) string { return wire.QueuePrefix + queue }
+
+// Send is [Client.Publish] to the queue of that name, which is made if needed.
+func (c *Client) Send(ctx context.Context, queue string, payload []byte, attributes ...Attribute) error {
+	if err := checkQueue(queue); err != nil {
+		return err
+	}
+	_, err := c.Publish(ctx, QueueTopic(queue), payload, attributes...)
+	return err
+}
+
+// QueueConfig defines a queue. Zero values are the defaults, which [QueueInfo] shows filled in.
+type QueueConfig struct {
+	Name string
+	// Patterns make the queue a durable subscriber. One that starts with "!" excludes what it matches.
+	Patterns []string
+	// Exclusive delivers in order to one consumer, and keeps the others as standbys.
+	Exclusive bool
+	// Priorities delivers higher priorities first. Without it they are only carried.
+	Priorities bool
+	// Paused stops deliveries, but not publishes, settlements or expiry.
+	Paused bool
+	// MaxCount and MaxBytes reject publishers with [ErrFull]. 0 means no limit.
+	MaxCount, MaxBytes int64
+	// TTL caps every message's time to live. 0 means no cap.
+	TTL time.Duration
+	// AckTimeout fails a delivery that a consumer holds this long. 0 means never.
+	AckTimeout time.Duration
+	// MaxAttempts is how many deliveries may fail before the message is dead-lettered: 20 by
+	// default, or [NoAttemptLimit].
+	MaxAttempts int
+	// A retry waits Backoff (250 ms), doubled for each earlier failure, up to MaxBackoff (5 min).
+	Backoff, MaxBackoff time.Duration
+	// DeadLetter names the queue for what expires or is given up on: by default Name + ".dead".
+	DeadLetter string
+	// Memory keeps the messages in memory only. The definition itself is durable.
+	Memory bool
+	// Temporary is a memory-only queue that ends with the client's connection. The client makes it
+	// again, empty, after a reconnect.
+	Temporary bool
+}
+
+// QueueChange is a change to a queue's definition. A nil field keeps its value.
+type QueueChange struct {
+	Patterns                             *[]string
+	Exclusive, Priorities                *bool
+	MaxCount, MaxBytes                   *int64
+	TTL, AckTimeout, Backoff, MaxBackoff *time.Duration
+	MaxAttempts                          *int
+	DeadLetter                           *string
+}
+
+// QueueInfo describes a queue as it is now.
+type QueueInfo struct {
+	QueueConfig
+	Ready     int64
+	InFlight  int64
+	Delayed   int64 // not yet due, or backing off
+	Parked    int64 // of those ready, the ones behind a busy key
+	Bytes     int64
+	OldestAge time.Duration // of the oldest message that is past its first delay
+	Consumers []ConsumerInfo
+	// These count from the broker's start.
+	Delivered, Redelivered, DeadLettered int64
+}
+
+// ConsumerInfo describes a bound consumer, or a fetch that still holds messages.
+type ConsumerInfo struct {
+	Name       string
+	Active     bool // false for a standby
+	Fetch      bool
+	CutThrough bool
+	Prefetch   int
+	InFlight   int
+	HeldSince  time.Time // of the message that it has held longest
+	OldestID   uint64    // that message's id
+}
+
+// CreateQueue makes a queue. It succeeds if the queue exists with the same settings, and fails
+// with [ErrExists] if they differ.
+func (c *Client) CreateQueue(ctx context.Context, config QueueConfig) error {
+	if err := cmp.Or(checkQueue(config.Name), config.check()); err != nil {
+		return err
+	}
+	if config.Temporary {
+		return c.createTemporary(ctx, config)
+	}
+	return c.execute(ctx, config.command("QUEUE.CREATE")...)
+}
+
+// UpdateQueue changes a queue's settings.
+func (c *Client) UpdateQueue(ctx context.Context, name string, change QueueChange) error {
+	var u update
+	if change.DeadLetter != nil && *change.DeadLetter != "" {
+		u.err = checkQueue(*change.DeadLetter)
+	}
+	u.patterns(change.Patterns)
+	set(&u, "exclusive", change.Exclusive)
+	set(&u, "priorities", change.Priorities)
+	set(&u, "max_count", change.MaxCount)
+	set(&u, "max_bytes", change.MaxBytes)
+	set(&u, "max_attempts", change.MaxAttempts)
+	set(&u, "dead_letter", change.DeadLetter)
+	u.duration("ttl_ms", "time to live", change.TTL)
+	u.duration("ack_timeout_ms", "acknowledgement timeout", change.AckTimeout)
+	u.duration("backoff_ms", "backoff", change.Backoff)
+	u.duration("max_backoff_ms", "maximum backoff", change.MaxBackoff)
+	if u.err != nil {
+		return u.err
+	}
+	return c.redefineQueue(ctx, "QUEUE.UPDATE", name, "JSON", u.encode())
+}
+
+// PauseQueue stops a queue's deliveries. It still takes messages and settlements.
+func (c *Client) PauseQueue(ctx context.Context, name string) error {
+	return c.redefineQueue(ctx, "QUEUE.PAUSE", name)
+}
+
+// ResumeQueue undoes [Client.PauseQueue].
+func (c *Client) ResumeQueue(ctx context.Context, name string) error {
+	return c.redefineQueue(ctx, "QUEUE.RESUME", name)
+}
+
+// PurgeQueue removes all of a queue's messages, also those that consumers hold.
+func (c *Client) PurgeQueue(ctx context.Context, name string) error {
+	return c.changeQueue(ctx, "QUEUE.PURGE", name)
+}
+
+// DeleteQueue removes a queue with its messages, and ends its consumers with [ErrNoQueue]. Its
+// dead-letter queue stays.
+func (c *Client) DeleteQueue(ctx context.Context, name string) error {
+	c.mu.Lock()
+	delete(c.temporary, name)
+	c.mu.Unlock()
+	return c.changeQueue(ctx, "QUEUE.DELETE", name)
+}
+
+// Redrive moves up to count dead letters, or all with 0, back to the queues that they came from,
+// and returns how many. queue is the dead-letter queue, or a queue whose default one is meant.
+func (c *Client) Redrive(ctx context.Context, queue string, count int64) (moved int64, err error) {
+	if err := checkQueue(queue); err != nil {
+		return 0, err
+	}
+	if count == 0 {
+		return c.executeFor(ctx, "QUEUE.REDRIVE", queue)
+	}
+	return c.executeFor(ctx, "QUEUE.REDRIVE", queue, "COUNT", strconv.FormatInt(count, 10))
+}
+
+// QueueInfo describes one queue.
+func (c *Client) QueueInfo(ctx context.Context, name string) (QueueInfo, error) {
+	if err := checkQueue(name); err != nil {
+		return QueueInfo{}, err
+	}
+	var info wire.QueueInfo
+	err := c.query(ctx, &info, "QUEUE.INFO", name)
+	return publicQueueInfo(info), err
+}
+
+// Queues describes all queues, sorted by name.
+func (c *Client) Queues(ctx context.Context) ([]QueueInfo, error) {
+	return list(ctx, c, "QUEUE.LIST", func(info wire.QueueInfo) (QueueInfo, string) { return publicQueueInfo(info), info.Name })
+}
+
+// Browse yields up to count of a queue's unsettled messages, or all with 0, and consumes nothing:
+// by priority, and then the delayed ones. After a reconnect it goes on where it was. An error is
+// the last thing yielded.
+func (c *Client) Browse(ctx context.Context, queue string, count int64) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		var m Message
+		var last uint64
+		options := wire.BrowseOptions{Queue: queue, Count: count}
+		visit := func(cursor *wire.Cursor) error {
+			if cursor.Empty {
+				return nil
+			}
+			m.loadQueued(cursor)
+			if last, options.After = cursor.First, &last; !yield(m, nil) || options.Count == 1 {
+				return io.EOF
+			}
+			options.Count = max(options.Count-1, 0)
+			return nil
+		}
+		err := checkQueue(queue)
+		if err == nil {
+			err = c.persist(ctx, func(control *conn) error {
+				return control.follow(ctx, "FLOW.BROWSE", options, func(_ *flow, frame []byte) error { return c.walk(ctx, frame, visit) })
+			})
+		}
+		if !errors.Is(err, io.EOF) {
+			yield(Message{Offset: NoOffset}, err)
+		}
+	}
+}
+
+func (c *Client) changeQueue(ctx context.Context, verb, name string, arguments ...string) error {
+	if err := checkQueue(name); err != nil {
+		return err
+	}
+	return c.execute(ctx, append([]string{verb, name}, arguments...)...)
+}
+
+func checkQueue(name string) error { return public(topic.CheckName("queue name", name)) }
+
+// check catches what would be altered on the way. The broker checks the rest.
+func (q *QueueConfig) check() error {
+	if q.DeadLetter != "" {
+		if err := checkQueue(q.DeadLetter); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(checkSinkPatterns(q.Patterns),
+		checkDuration("time to live", q.TTL), checkDuration("acknowledgement timeout", q.AckTimeout),
+		checkDuration("backoff", q.Backoff), checkDuration("maximum backoff", q.MaxBackoff))
+}
+
+func (q *QueueConfig) command(verb string) []string {
+	return []string{verb, q.Name, "JSON", encodeJSON(wire.QueueConfig{
+		Name: q.Name, Patterns: q.Patterns, Exclusive: q.Exclusive, Priorities: q.Priorities, Paused: q.Paused,
+		MaxCount: q.MaxCount, MaxBytes: q.MaxBytes, MaxAttempts: q.MaxAttempts,
+		TTLMs: wire.Milliseconds(q.TTL), AckTimeoutMs: wire.Milliseconds(q.AckTimeout),
+		BackoffMs: wire.Milliseconds(q.Backoff), MaxBackoffMs: wire.Milliseconds(q.MaxBackoff),
+		DeadLetter: q.DeadLetter, Memory: q.Memory, Temporary: q.Temporary,
+	})}
+}
+
+func publicQueueInfo(q wire.QueueInfo) QueueInfo {
+	info := QueueInfo{
+		QueueConfig: QueueConfig{
+			Name: q.Name, Patterns: q.Patterns, Exclusive: q.Exclusive, Priorities: q.Priorities, Paused: q.Paused,
+			MaxCount: q.MaxCount, MaxBytes: q.MaxBytes, MaxAttempts: q.MaxAttempts,
+			TTL: wire.Duration(q.TTLMs), AckTimeout: wire.Duration(q.AckTimeoutMs),
+			Backoff: wire.Duration(q.BackoffMs), MaxBackoff: wire.Duration(q.MaxBackoffMs),
+			DeadLetter: q.DeadLetter, Memory: q.Memory, Temporary: q.Temporary,
+		},
+		Ready: q.Ready, InFlight: q.InFlight, Delayed: q.Delayed, Parked: q.Parked,
+		Bytes: q.Bytes, OldestAge: wire.Duration(q.OldestAgeMs),
+		Delivered: q.Delivered, Redelivered: q.Redelivered, DeadLettered: q.DeadLettered,
+	}
+	for _, consumer := range q.Consumers {
+		info.Consumers = append(info.Consumers, ConsumerInfo(consumer))
+	}
+	return info
+}
