@@ -86,7 +86,7 @@ func (c *Client) Consume(ctx context.Context, queue string, handler func(Message
 		o.MinPrefetch = max(o.concurrency, limit.ClientManualPrefetch)
 	}
 	k := &Consumer{handler: handler, options: o}
-	k.receiver = receiver{client: c, source: k, role: handlesWork, lasting: true}
+	k.receiver = receiver{client: c, source: k, role: handlesWork, queue: queue, lasting: true}
 	if err := k.begin(ctx); err != nil {
 		return nil, err
 	}
@@ -185,7 +185,7 @@ func (k *Consumer) handle(m *Message) {
 	returned := false
 	defer func() {
 		if !returned {
-			k.client.report(fmt.Errorf("the handler of queue %q panicked, and its message is retried: %v\n%s", k.options.Queue, recover(), debug.Stack()))
+			k.report(fmt.Errorf("the handler of queue %q panicked, and its message is retried: %v\n%s", k.options.Queue, recover(), debug.Stack()))
 			m.settler.settle(m.tag, Retry(), false)
 		}
 	}()
@@ -214,7 +214,7 @@ func (k *Consumer) Settle(r Receipt, v Verdict) error {
 // note reports trouble with settlements, and keeps it for Flush.
 func (k *Consumer) note(err error) {
 	if k.trouble.CompareAndSwap(nil, &err); !errors.Is(err, ErrNoQueue) { // that ends the consumer, which is reported
-		k.client.report(err)
+		k.report(err)
 	}
 }
 

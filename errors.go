@@ -64,6 +64,17 @@ var (
 	ErrDisconnected = errors.New("the connection was lost")
 )
 
+// ReceiverError is what the error handler gets about a subscription or a consumer.
+type ReceiverError struct {
+	Queue string // of the consumer; empty for a subscription
+	Err   error
+}
+
+func (e *ReceiverError) Error() string { return e.Err.Error() }
+
+// Unwrap returns Err.
+func (e *ReceiverError) Unwrap() error { return e.Err }
+
 func sentinel(code wire.Code) error { return refuse(code, "%s", code.Info().Meaning) }
 
 func refuse(code wire.Code, format string, args ...any) error {

@@ -39,8 +39,9 @@ func (c *Client) emit(event Event) {
 	}
 }
 
-// report passes on an error that no call can return.
-func (c *Client) report(err error) {
+// Report passes err to the error handler, in order with the client's own errors that no call can
+// return. It never waits.
+func (c *Client) Report(err error) {
 	c.notify(func() {
 		if c.options.onError != nil {
 			c.options.onError(err)

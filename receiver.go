@@ -16,7 +16,8 @@ type receiver struct {
 	client  *Client
 	source  source
 	role    role
-	lasting bool // it outlives a reconnect
+	queue   string // of a consumer
+	lasting bool   // it outlives a reconnect
 	runner  *runner
 
 	life    context.Context // ends when the receiver stops, and its cause says why
@@ -111,7 +112,7 @@ func (r *receiver) run(f *flow) {
 	err := errors.New("its handler ended the goroutine")
 	defer func() {
 		if !r.stopped.Load() {
-			r.client.report(fmt.Errorf("%s has ended: %w", r.source.describe(), err))
+			r.report(fmt.Errorf("%s has ended: %w", r.source.describe(), err))
 			r.stop(err)
 		}
 		r.source.windUp()
@@ -160,6 +161,8 @@ func (r *receiver) release() *conn {
 	r.flow.close()
 	return r.flow.conn
 }
+
+func (r *receiver) report(err error) { r.client.Report(&ReceiverError{r.queue, err}) }
 
 func (r *receiver) err() error {
 	if err := context.Cause(r.life); !errors.Is(err, errClosedByOwner) {

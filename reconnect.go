@@ -94,7 +94,7 @@ func (c *Client) replacePublishing(l *link) error {
 		return lost
 	}
 	if _, refused := errors.AsType[*Error](lost); refused {
-		c.report(fmt.Errorf("publishing was interrupted and goes on: %w", lost))
+		c.Report(fmt.Errorf("publishing was interrupted and goes on: %w", lost))
 	}
 	l.publishing, l.since = publishing, time.Now()
 	c.publisher.attach(publishing)

@@ -60,7 +60,7 @@ func (c *Client) remakeTemporary(ctx context.Context, control *conn) error {
 		if _, err := control.await(ctx, answer); interrupted(err) || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
 		} else if err != nil {
-			c.report(fmt.Errorf("the temporary queue %q could not be made again: %w", name, err))
+			c.Report(fmt.Errorf("the temporary queue %q could not be made again: %w", name, err))
 		}
 	}
 	return nil

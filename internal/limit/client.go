@@ -22,6 +22,7 @@ const (
 	ClientHeadroomBytes     = 16 << 20 // set aside in a process that receives fast
 	ClientEvents            = 1_024    // that wait for their callback; later ones are dropped
 	ClientTurnMessages      = 64       // that a serial handler gets before the next has its turn
+	ClientCacheTurnMessages = 1_024    // likewise, of a gosol cache request
 
 	ClientManualPrefetch = 256     // the least that a consumer which settles for itself may hold
 	ClientSettleCommands = 16      // of one consumer, that wait for the disk

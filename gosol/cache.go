@@ -1,0 +1,47 @@
+package gosol
+
+import (
+	"cmp"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/limit"
+)
+
+// CacheReq hands MsgCB, with ReqId set, each message of the cache whose topic matches topicSub. It
+// returns when MsgCB has had them all. Called from MsgCB, it calls MsgCB within that call.
+func CacheReq(s SESSION, cacheName, topicSub string, requestID int) error {
+	l, err := s.connected()
+	if err != nil {
+		return err
+	}
+	var translator translator
+	var events []*MsgEvent
+	// Other messages go on while the answer is awaited, so it takes its turns in parts.
+	deliver := func() error {
+		var cutShort error
+		err := l.client.Serially(func() {
+			for _, e := range events {
+				if l.down.Load() {
+					cutShort = sluice.ErrClosed
+					return
+				}
+				s.callbacks.MsgCB(s, e)
+			}
+		})
+		events = events[:0]
+		return cmp.Or(err, cutShort)
+	}
+	for m, err := range l.client.ReadCache(ctx, cacheName, topicSub) {
+		if err == nil && s.callbacks.MsgCB != nil {
+			e := translator.event(&m)
+			e.ReqId = requestID
+			if events = append(events, e); len(events) == limit.ClientCacheTurnMessages {
+				err = deliver()
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return deliver()
+}
