@@ -42,6 +42,9 @@ func (b *Broker) admit(s *span, flags wire.BatchFlags, direct bool, now int64) (
 		}
 	}
 	for _, t := range s.targets {
+		if t.kind == queueKind && t.Queue.BatchSize > 0 && (s.delay > 0 || s.mortal) {
+			return count, wire.Errorf(wire.Invalid, "%v is buffered, and takes no message with a delay or a time to live", t.sinkName)
+		}
 		if t.kind == queueKind && (t.Queue.MaxCount > 0 || t.Queue.MaxBytes > 0) {
 			if count, refusal = b.roomInQueue(t, s, count); refusal != nil {
 				return count, refusal

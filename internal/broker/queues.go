@@ -44,6 +44,9 @@ func (b *Broker) UpdateQueue(name string, change func(*wire.QueueConfig) error) 
 		if d.Queue.Temporary != t.Queue.Temporary {
 			return wire.Errorf(wire.Invalid, "%v cannot become, or stop being, temporary", t.sinkName)
 		}
+		if (d.Queue.BatchSize > 0) != (t.Queue.BatchSize > 0) {
+			return wire.Errorf(wire.Invalid, "%v cannot become, or stop being, buffered; delete it and make it again", t.sinkName)
+		}
 		if q := b.appliedQueue(t); d.Queue.Priorities && q != nil && q.HasCutThrough() {
 			return wire.Errorf(wire.Invalid, "%v cannot respect priorities while a cut-through consumer is bound", t.sinkName)
 		}
@@ -147,8 +150,8 @@ func (b *Broker) Fetch(ctx context.Context, o wire.FetchOptions, maxBytes int) (
 	}
 	defer consumer.Close()
 	frame, err = woken.await(ctx, consumer, maxBytes)
-	if frame == nil && err == nil && q.AwaitsJournal() {
-		// Ready messages may only be waiting for their mark, which takes one sync.
+	// Ready messages may only be waiting for their mark: behind one that is under way, that takes two syncs.
+	for syncs := 0; syncs < 2 && frame == nil && err == nil && q.AwaitsJournal(); syncs++ {
 		if err = b.change(func() error { return b.takeQueueChanges(q) }); err == nil {
 			frame, err = consumer.Next(maxBytes)
 		}

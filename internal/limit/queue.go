@@ -22,6 +22,12 @@ const (
 	DefaultBackoff    = 250 * time.Millisecond
 	DefaultMaxBackoff = 5 * time.Minute
 	DefaultLease      = 30 * time.Second
+
+	DefaultBatchSize = 5
+	BatchSize        = 10_000
+	// DefaultBatchTimeout ends a buffered queue's consumer that holds messages and settles none.
+	DefaultBatchTimeout = time.Minute
+	FetchedBatchBytes   = 32 << 20
 )
 
 // Caches.

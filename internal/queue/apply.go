@@ -8,13 +8,19 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-const ledgerPart = "ledger"
+// The parts of the saved state.
+const (
+	ledgerPart  = "ledger"
+	batchesPart = "batches"
+)
 
 // Configure applies new settings.
 func (q *Queue) Configure(config wire.QueueConfig) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.config = config
+	if q.config = config; config.BatchSize > 0 {
+		q.ledger.resize(config.BatchSize)
+	}
 	for _, l := range q.ledger.ready {
 		l.headAt = 0
 	}
@@ -27,7 +33,7 @@ func (q *Queue) Append(run sink.Run) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	number := laneFor(&q.config, a.Priority, a.Delay)
-	if run.DeadLetters {
+	if run.DeadLetters && q.config.BatchSize == 0 {
 		number = deadLane
 	}
 	l := q.ledger.lane(number)
@@ -37,7 +43,11 @@ func (q *Queue) Append(run sink.Run) {
 	}
 	l.stream.Append(run.Bytes, run.Count, run.Position)
 	l.next, l.count, l.bytes = l.next+uint64(run.Count), l.count+int64(run.Count), l.bytes+int64(len(run.Records))
-	if l.mortal = l.mortal || a.TTL > 0 || q.config.TTLMs > 0; l.delayed() {
+	if q.config.BatchSize > 0 {
+		if q.config.MaxWaitMs > 0 {
+			q.d.wake(run.Time + int64(wire.Duration(q.config.MaxWaitMs)))
+		}
+	} else if l.mortal = l.mortal || a.TTL > 0 || q.config.TTLMs > 0; l.delayed() {
 		q.d.wake(run.Time + int64(shortestDelay(number)))
 	} else if l.mortal {
 		q.d.wake(run.Time + headEvery)
@@ -97,8 +107,12 @@ func (q *Queue) Checkpoint(c *sink.Checkpoint) {
 	for _, l := range q.ledger.lanes {
 		c.Streams = append(c.Streams, segment.Change{Stream: l.stream, End: l.next, Keep: l.unsettled.ranges()})
 	}
-	if c.State[q.home.Key(ledgerPart)] = nil; !q.deleted {
-		c.State[q.home.Key(ledgerPart)] = q.ledger.encode()
+	var ledger, batches []byte
+	if !q.deleted {
+		ledger, batches = q.ledger.encode(), q.ledger.batches.encode()
+	}
+	if c.State[q.home.Key(ledgerPart)] = ledger; q.config.BatchSize > 0 {
+		c.State[q.home.Key(batchesPart)] = batches
 	}
 }
 

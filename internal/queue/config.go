@@ -30,6 +30,9 @@ func Complete(c *wire.QueueConfig) error {
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, limit.DefaultAttempts)
 	c.BackoffMs = cmp.Or(c.BackoffMs, limit.DefaultBackoff.Milliseconds())
 	c.MaxBackoffMs = cmp.Or(c.MaxBackoffMs, max(limit.DefaultMaxBackoff.Milliseconds(), c.BackoffMs))
+	if c.BatchSize > 0 {
+		c.AckTimeoutMs = cmp.Or(c.AckTimeoutMs, limit.DefaultBatchTimeout.Milliseconds())
+	}
 	// A queue that is named like a dead-letter queue keeps its own.
 	c.DeadLetter = cmp.Or(c.DeadLetter, strings.TrimSuffix(c.Name, DeadSuffix)+DeadSuffix)
 	if err := cmp.Or(CheckName(c.Name), CheckName(c.DeadLetter)); err != nil {
@@ -41,6 +44,14 @@ func Complete(c *wire.QueueConfig) error {
 		return wire.Errorf(wire.Invalid, "the limits of queue %q cannot be negative; 0 means no limit", c.Name)
 	case c.MaxAttempts < wire.NoAttemptLimit || c.MaxAttempts > limit.Attempts:
 		return wire.Errorf(wire.Invalid, "the attempts of queue %q must be from 1 to %d, or %d for no limit", c.Name, limit.Attempts, wire.NoAttemptLimit)
+	case c.BatchSize < 0 || c.BatchSize > limit.BatchSize:
+		return wire.Errorf(wire.Invalid, "the batch size of queue %q must be from 1 to %d", c.Name, limit.BatchSize)
+	case c.BatchSize > 0 && (c.Exclusive || c.Priorities || c.TTLMs != 0):
+		return wire.Errorf(wire.Invalid, "queue %q is buffered, so it cannot be exclusive or have priorities or a time to live", c.Name)
+	case c.BatchSize > 0 && c.MaxCount > 0 && c.MaxCount < int64(c.BatchSize):
+		return wire.Errorf(wire.Invalid, "queue %q could never fill a batch of %d within its limit of %d messages", c.Name, c.BatchSize, c.MaxCount)
+	case !within(c.MaxWaitMs, limit.Delay) || c.MaxWaitMs > 0 && c.BatchSize == 0:
+		return wire.Errorf(wire.Invalid, "a maximum wait needs a batch size, and must be from 0 to %v", limit.Delay)
 	case !within(c.TTLMs, limit.TimeToLive):
 		return wire.Errorf(wire.Invalid, "the time to live of queue %q must be from 0 to %v", c.Name, limit.TimeToLive)
 	case !within(c.AckTimeoutMs, limit.Delay) || !within(c.BackoffMs, limit.Delay) || !within(c.MaxBackoffMs, limit.Delay):

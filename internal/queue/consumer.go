@@ -68,6 +68,8 @@ func (c *Consumer) Next(maxBytes int) (*buffer.Buffer, error) {
 	q := c.queue
 	err := q.run(func(now int64) (bool, error) {
 		switch {
+		case c.holder.member != nil && c.holder.ended != nil:
+			return true, c.holder.ended
 		case c.holder.closed:
 			return true, io.EOF
 		case c.dispatcher != q.d:

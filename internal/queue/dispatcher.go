@@ -33,6 +33,8 @@ type dispatcher struct {
 	held      int
 	othersHas func() int // how many open messages all queues have
 
+	broadcast *broadcast // of a buffered queue, in place of most of the above
+
 	consumers []*holder // in the order of binding; in an exclusive queue the first is active
 	holders   map[uint64]*holder
 	idle      []*holder // those that found nothing to take, the longest waiting first
@@ -85,11 +87,15 @@ func newDispatcher(g *ledger, config *wire.QueueConfig, othersHas func() int) *d
 	for _, l := range g.lanes {
 		l.progress = progress{suspectBelow: min(l.mark, l.next), allowed: l.mark, wanted: l.mark, mortal: l.count > 0}
 	}
-	return &dispatcher{
+	d := &dispatcher{
 		ledger: g, config: config, othersHas: othersHas,
 		again: newOrdered(byPlace), waiting: newOrdered(byTime), ripening: newOrdered(byTime),
 		wakeAt: never, sweepAt: never, nudgeAt: never, restAt: never,
 	}
+	if config.BatchSize > 0 {
+		d.broadcast = &broadcast{unfinished: idSet{*g.lane(0).unsettled.firsts.Copy()}}
+	}
+	return d
 }
 
 // resume follows newDispatcher for a queue that has a past.
@@ -178,13 +184,17 @@ func (d *dispatcher) requeue(m message) {
 
 // finish removes m for good, and passes its key on.
 func (d *dispatcher) finish(m *message) {
-	if s := &d.settling; s.lane != m.lane || s.ids.End != m.id {
-		d.endSettling()
-		*s = settling{lane: m.lane, ids: segment.Range{First: m.id, End: m.id}}
-	}
-	d.settling.ids.End++
-	d.settling.bytes += uint64(m.size)
+	d.finishRange(m.lane, segment.Range{First: m.id, End: m.id + 1}, uint64(m.size))
 	d.releaseKey(m)
+}
+
+func (d *dispatcher) finishRange(lane uint16, ids segment.Range, bytes uint64) {
+	s := &d.settling
+	if s.lane != lane || s.ids.End != ids.First {
+		d.endSettling()
+		s.lane, s.ids.First = lane, ids.First
+	}
+	s.ids.End, s.bytes = ids.End, s.bytes+bytes
 }
 
 func (d *dispatcher) releaseKey(m *message) {

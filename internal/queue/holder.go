@@ -27,6 +27,7 @@ type holder struct {
 	lease      time.Duration // of a fetch; 0 for a bound consumer
 	closed     bool          // takes nothing more; a fetch then lives on until it holds nothing
 	idle       bool
+	*member    // in a buffered queue
 
 	window, minWindow int // the window is fixed if minWindow is 0
 	periodStart       int64
@@ -64,7 +65,7 @@ func (h *holder) add(m *message, now int64) (tag uint64) {
 	}
 	if last == nil || len(last.messages) == cap(last.messages) || last.since != now || last.firstTag+uint64(len(last.messages)) != h.nextTag {
 		if room := h.room(); room < holdMessages {
-			last = &hold{messages: make([]message, 0, room)}
+			last = &hold{messages: make([]message, 0, min(max(room, 1-room), holdMessages))} // a batch may overdraw the window
 		} else {
 			last = holds.Get().(*hold)
 		}
@@ -118,13 +119,18 @@ func (d *dispatcher) bind(h *holder) error {
 		if d.config.Priorities {
 			return wire.Errorf(wire.Invalid, "queue %q respects priorities, and cut-through delivers in the order of arrival", d.config.Name)
 		}
+		if d.broadcast != nil {
+			return wire.Errorf(wire.Invalid, "queue %q is buffered, so it releases only durable batches and has no cut-through", d.config.Name)
+		}
 		d.cutters++
 		d.setCutThrough(true)
 	}
 	if d.holders == nil {
 		d.holders = map[uint64]*holder{}
 	}
-	h.nextTag, d.restAt = 1, never
+	if h.nextTag, d.restAt = 1, never; d.broadcast != nil {
+		d.join(h)
+	}
 	d.consumers, d.holders[h.id] = append(d.consumers, h), h
 	// The first message to come should not wait for a mark.
 	d.markAhead(d.lane(0), d.lane(0).unsettled.from(d.lane(0).cursor).First)
@@ -135,7 +141,9 @@ func (d *dispatcher) bind(h *holder) error {
 func (d *dispatcher) unbind(h *holder, orderly bool, now int64) {
 	h.closed = true
 	d.visit(h, 0, h.nextTag, func(m *message) bool {
-		if m.at = 0; orderly {
+		if m.at = 0; d.broadcast != nil {
+			return false // part sees to its batches
+		} else if orderly {
 			d.requeue(*m)
 		} else {
 			d.fail(*m, disconnected, 0, now)
@@ -165,6 +173,9 @@ func (d *dispatcher) roomMade(h *holder, now int64) {
 	if h.cutThrough {
 		d.cutters--
 	}
+	if d.broadcast != nil {
+		d.part(h, now)
+	}
 	if len(d.consumers) == 0 {
 		d.restAt = now + restAfter
 		d.wake(d.restAt)
@@ -179,6 +190,11 @@ func (d *dispatcher) settle(s *wire.Settlement, now int64) (stale uint64) {
 	}
 	found := d.visit(h, s.Tag, s.Tag+s.Count, func(m *message) bool {
 		switch {
+		case d.broadcast != nil:
+			if s.Verdict == wire.Extend {
+				return true
+			}
+			d.settleBatched(h, m, s, now)
 		case s.Verdict == wire.Done, s.Verdict == wire.Reject && m.lane == deadLane:
 			d.finish(m)
 		case s.Verdict == wire.Retry:
@@ -198,6 +214,12 @@ func (d *dispatcher) settle(s *wire.Settlement, now int64) (stale uint64) {
 		}
 		return false
 	})
+	if d.broadcast != nil && found > 0 {
+		if d.restartClock(h, now); s.Verdict == wire.Extend && s.Delay > 0 {
+			h.deadline = now + int64(s.Delay)
+			d.wake(h.deadline)
+		}
+	}
 	if s.Verdict != wire.Extend {
 		h.pace(int(found), now)
 		d.roomMade(h, now)

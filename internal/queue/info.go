@@ -70,6 +70,11 @@ func (d *dispatcher) info(now int64) wire.QueueInfo {
 			info.Ready += ahead
 		}
 	}
+	if b := d.broadcast; b != nil {
+		next := d.lane(0).next
+		info.InFlight, info.Delayed = b.inFlight, int64(next-d.released())
+		info.Ready = int64(b.unfinished.count(segment.Range{End: next})) - info.InFlight - info.Delayed
+	}
 	for i, h := range d.consumers[:min(len(d.consumers), limit.ListPage)] {
 		info.Consumers = append(info.Consumers, h.info(i == 0 || !d.config.Exclusive))
 	}

@@ -17,6 +17,7 @@ const (
 	opCutThrough = 4 // 1 or 0
 	opDoubt      = 5 // first id, time
 	opPurge      = 6 // always a change of its own; all others come from the dispatcher
+	opRelease    = 7 // the end of a partial batch
 )
 
 // Purge encodes the change that removes every message.
@@ -35,6 +36,8 @@ type ledger struct {
 	// So the first lane's messages from doubtFrom on count as redelivered if stored before doubtUntil.
 	doubtFrom  uint64
 	doubtUntil int64
+
+	batches boundaries // of a buffered queue; otherwise none
 
 	removed Usage // since the broker started
 }
@@ -84,6 +87,8 @@ func (g *ledger) apply(change []byte) {
 		case opMark:
 			l := g.lane(uint16(d.Uint()))
 			l.mark = d.Uint()
+		case opRelease:
+			g.release(d.Uint())
 		case opCutThrough:
 			g.cutThrough = d.Uint() != 0
 		case opDoubt:
@@ -126,6 +131,9 @@ func (g *ledger) purge() {
 		g.take(l, Usage{l.count, l.bytes})
 		l.unsettled.resetFrom(l.next)
 		l.retries = nil
+	}
+	if len(g.batches) > 0 {
+		g.release(g.lane(0).next)
 	}
 }
 

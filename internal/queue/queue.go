@@ -73,6 +73,9 @@ func New(home sink.Home, host *Host, config wire.QueueConfig) *Queue {
 	}}
 	q.home = home
 	q.ledger.decode(home.Saved[ledgerPart])
+	if q.ledger.batches = decodeBoundaries(home.Saved[batchesPart]); config.BatchSize > 0 {
+		q.ledger.resize(config.BatchSize)
+	}
 	q.home.Saved = nil
 	q.d = q.newDispatcher()
 	return q
@@ -180,7 +183,7 @@ func (q *Queue) run(step func(now int64) (done bool, err error)) (err error) {
 	}
 	d := q.d
 	q.shelf.tidy(func(p *page) bool {
-		return len(d.consumers) > 0 && !p.lane.delayed() && (p.ids.End > p.lane.cursor || d.again.Len()+d.parked > 0) || len(d.leaving) > 0
+		return len(d.consumers) > 0 && !p.lane.delayed() && (p.ids.End > p.lane.cursor || d.again.Len()+d.parked > 0 || d.broadcast != nil && d.held > 0) || len(d.leaving) > 0
 	})
 	q.unlock(now, false)
 	return err
@@ -222,7 +225,7 @@ func (q *Queue) HasChanges() bool {
 func (q *Queue) AwaitsJournal() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.d.unsaved) > 0 || slices.ContainsFunc(q.ledger.ready, func(l *lane) bool {
+	return len(q.d.unsaved) > 0 || q.d.broadcast != nil && q.ledger.lane(0).markIn > q.d.applied || slices.ContainsFunc(q.ledger.ready, func(l *lane) bool {
 		ids := l.fresh(l.next)
 		return ids.Len() > 0 && ids.First >= l.allowed
 	})

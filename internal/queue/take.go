@@ -59,6 +59,10 @@ func (d *dispatcher) visibleEnd(h *holder, l *lane, src records) uint64 {
 func (d *dispatcher) take(h *holder, out *sink.Framer, maxBytes int, src records, now int64) (done bool) {
 	d.promote(now)
 	t := taking{d, h, out, maxBytes, src, now, d.deadline(h, now)}
+	if d.broadcast != nil {
+		t.deadline = never // the consumer times out, not its messages
+		return t.takeBatches()
+	}
 	for t.wantsMore() {
 		if !d.flowing() || d.config.Exclusive && d.consumers[0] != h {
 			return d.makeIdle(h)
@@ -118,7 +122,7 @@ func (t *taking) takeAgain(m message) bool {
 	s, ok := t.src.lookup(t.lanes[m.lane], m.id, t.again.Len())
 	if ok {
 		t.again.PopMin()
-		t.deliver(&m, s)
+		t.deliver(&m, s, 0)
 	}
 	return ok
 }
@@ -138,7 +142,7 @@ func (t *taking) takeFresh(l *lane, ids segment.Range) bool {
 		}
 		m := t.describe(l, id, s)
 		if l.cursor = id + 1; t.start(&m, t.now) {
-			t.deliver(&m, s)
+			t.deliver(&m, s, 0)
 		} else if !t.mayStart() || !t.flowing() {
 			break
 		}
@@ -201,10 +205,10 @@ func (d *dispatcher) start(m *message, now int64) bool {
 	return true
 }
 
-func (t *taking) deliver(m *message, s stored) {
-	delivery := wire.Delivery{Attempt: int(m.failures) + 1, First: m.publicID()}
+func (t *taking) deliver(m *message, s stored, flags wire.DeliveryFlags) {
+	delivery := wire.Delivery{Flags: flags, Attempt: int(m.failures) + 1, First: m.publicID()}
 	if t.delivered++; m.flags&delivered != 0 {
-		delivery.Flags = wire.Redelivered
+		delivery.Flags |= wire.Redelivered
 		t.redelivered++
 	}
 	m.flags |= delivered
@@ -246,6 +250,10 @@ func (d *dispatcher) hasWork() bool {
 // offer follows anything that may have made work. It wakes one consumer, the one that has waited
 // longest, who passes the offer on if it leaves some. As that one may be stalled, tend wakes the rest.
 func (d *dispatcher) offer(now int64) {
+	if len(d.idle) > 0 && d.broadcast != nil {
+		d.offerBatches(now)
+		return
+	}
 	if len(d.idle) == 0 || !d.hasWork() {
 		return
 	}

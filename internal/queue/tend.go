@@ -32,8 +32,11 @@ func (d *dispatcher) tend(src records, now int64) (done bool) {
 			d.wakeIdle(func(*holder) bool { return true })
 		}
 	}
+	if d.broadcast != nil && !d.tendBatches(src, now) {
+		return false
+	}
 	for _, l := range d.lanes {
-		if (l.delayed() || l.number != deadLane && (l.mortal || d.config.TTLMs > 0)) && !d.tendHead(l, src, now) {
+		if d.broadcast == nil && (l.delayed() || l.number != deadLane && (l.mortal || d.config.TTLMs > 0)) && !d.tendHead(l, src, now) {
 			return false
 		}
 	}
@@ -158,6 +161,9 @@ func (d *dispatcher) extract(now int64, match func(m *message, held bool) bool) 
 
 // purged follows the ledger's purge. What cut-through has delivered of later publishes stays.
 func (d *dispatcher) purged(now int64) {
+	if d.broadcast != nil {
+		d.purgeBatches()
+	}
 	old := func(m *message) bool { return m.id < d.lanes[m.lane].next }
 	gone := d.extract(now, func(m *message, _ bool) bool { return old(m) })
 	drop := func(m message) bool {

@@ -24,6 +24,9 @@ const (
 	Snapshot
 	// Complete, on an empty delivery, ends a snapshot.
 	Complete
+	// EndsBatch marks the last message of a buffered queue's batch. On an empty delivery it says
+	// that a purge took the rest of the batch.
+	EndsBatch
 )
 
 // Delivery is a delivery taken apart.

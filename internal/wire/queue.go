@@ -46,6 +46,12 @@ type QueueConfig struct {
 	MaxBackoffMs int64 `json:"max_backoff_ms,omitempty"`
 	// DeadLetter names the queue for what expires or is given up on. By default it is Name + ".dead".
 	DeadLetter string `json:"dead_letter,omitempty"`
+	// BatchSize makes a buffered queue, which releases only full batches, each to every bound
+	// consumer. There AckTimeoutMs, a minute by default, ends a consumer that holds messages and
+	// settles none. The size can change, but a queue cannot become or stop being buffered.
+	BatchSize int `json:"batch_size,omitempty"`
+	// MaxWaitMs releases a partial batch whose first message has waited this long. 0 means never.
+	MaxWaitMs int64 `json:"max_wait_ms,omitempty"`
 	// Memory keeps the messages in memory only.
 	Memory bool `json:"memory,omitempty"`
 	// Temporary is a memory-only queue that ends with the connection that made it.
@@ -57,7 +63,7 @@ type QueueInfo struct {
 	QueueConfig
 	Ready       int64          `json:"ready"`
 	InFlight    int64          `json:"in_flight"`
-	Delayed     int64          `json:"delayed"` // not yet due, or backing off
+	Delayed     int64          `json:"delayed"` // not yet due, backing off, or in a batch that is not full
 	Parked      int64          `json:"parked"`  // of those ready, the ones behind a busy key
 	Bytes       int64          `json:"bytes"`
 	OldestAgeMs int64          `json:"oldest_age_ms"` // of the oldest message that is past its first delay

@@ -1,0 +1,217 @@
+package broker_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk/simdisk"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// batches renders messages with a bar behind each batch.
+func batches(messages []message) string {
+	var text strings.Builder
+	for _, m := range messages {
+		if text.WriteString(m.payload); m.Flags&wire.EndsBatch != 0 {
+			text.WriteString("|")
+		}
+	}
+	return text.String()
+}
+
+func startBuffered(t *testing.T, config wire.QueueConfig) *rig {
+	r := start(t, broker.Options{Disk: simdisk.New(1, 1<<30)})
+	config.Name = "q"
+	r.must(r.CreateQueue(config))
+	return r
+}
+
+func (r *rig) produce(payloads string) {
+	for _, payload := range payloads {
+		r.store(to("q", string(payload)))
+	}
+}
+
+func (r *rig) resize(size int) error {
+	return r.UpdateQueue("q", func(c *wire.QueueConfig) error { c.BatchSize = size; return nil })
+}
+
+func TestEachBatchGoesToEveryConsumerBoundAtTheTime(t *testing.T) {
+	r := startBuffered(t, wire.QueueConfig{BatchSize: 2})
+	r.produce("abc")
+	r.want(r.counts("q"), "2 0 1")
+	first := r.bind("q", 100)
+	waited := first.take(2)
+	second := r.bind("q", 1)
+	r.produce("d")
+	fromFirst, fromSecond := first.take(2), second.take(2)
+	r.want([]string{batches(waited), batches(fromFirst), batches(fromSecond)}, "[ab| cd| cd|]")
+	first.settle(wire.Done, fromFirst...)
+	r.want(r.counts("q"), "0 4 0")
+	second.settle(wire.Done, fromSecond...)
+	r.want(r.counts("q"), "0 2 0")
+	first.Abort()
+	inherited := second.take(2)
+	r.want(attempts(inherited), "[a#1* b#1*]")
+	second.settle(wire.Done, inherited...)
+	r.want(fmt.Sprint(r.counts("q"), " ", r.queueInfo("q").Bytes), "0 0 0 0")
+}
+
+func TestBatchesKeepTheirBoundaries(t *testing.T) {
+	r := startBuffered(t, wire.QueueConfig{BatchSize: 3})
+	r.produce("abcde")
+	r.must(r.resize(2))
+	r.produce("f")
+	r.options.Disk = r.options.Disk.(*simdisk.Disk).Reboot()
+	_ = r.Close()
+	r.open()
+	r.must(r.resize(4))
+	r.restart()
+	r.produce("ghij")
+	c := r.bind("q", 100)
+	r.want(batches(append(c.take(9), c.drain()...)), "abc|de|fghi|")
+	r.must(r.PurgeQueue("q"))
+	r.produce("klmn")
+	r.want(batches(c.take(4)), "klmn|")
+}
+
+func TestWhatABufferedQueueRefuses(t *testing.T) {
+	r := startBuffered(t, wire.QueueConfig{BatchSize: 3})
+	r.wantCode(r.resize(0), wire.Invalid)
+	r.wantCode(r.CreateQueue(wire.QueueConfig{Name: "u", BatchSize: 2, Priorities: true}), wire.Invalid)
+	r.wantCode(r.CreateQueue(wire.QueueConfig{Name: "u", MaxWaitMs: 1}), wire.Invalid)
+	r.want(r.publish(toWith("q", "", wire.Attributes{Delay: time.Second}), toWith("q", "", wire.Attributes{TTL: time.Second})), "[INVALID INVALID]")
+	_, err := r.Bind(wire.BindOptions{Queue: "q", CutThrough: true}, func() {})
+	r.wantCode(err, wire.Invalid)
+}
+
+func TestAMaximumWaitReleasesAPartialBatch(t *testing.T) {
+	r := startBuffered(t, wire.QueueConfig{BatchSize: 3, MaxWaitMs: time.Hour.Milliseconds(), AckTimeoutMs: 1 << 30})
+	r.produce("abcd")
+	c := r.bind("q", 100)
+	r.want(batches(append(c.take(3), c.drain()...)), "abc|")
+	r.advance(time.Hour)
+	r.want(batches(c.take(1)), "d|")
+	r.produce("efg")
+	r.restart()
+	r.want(batches(r.bind("q", 100).take(7)), "abc|d|efg|")
+}
+
+func TestAConsumerThatStopsAcknowledgingIsEnded(t *testing.T) {
+	r := startBuffered(t, wire.QueueConfig{BatchSize: 2})
+	silent, working := r.bind("q", 100), r.bind("q", 100)
+	r.produce("ab")
+	silent.take(2)
+	working.work(2)
+	r.advance(time.Minute)
+	_, err := silent.until(1)
+	r.wantCode(err, wire.Timeout)
+	r.want(r.counts("q"), "0 0 0")
+}
+
+func TestABatchCanBeRetriedOrRejectedInPart(t *testing.T) {
+	r := startBuffered(t, wire.QueueConfig{BatchSize: 3, BackoffMs: 1})
+	r.produce("abc")
+	c := r.bind("q", 1)
+	got := c.take(3)
+	c.settle(wire.Done, got[:2]...)
+	c.settle(wire.Retry, got[2])
+	got = c.take(3)
+	r.want(attempts(got), "[a#2* b#2* c#2*]")
+	c.settle(wire.Reject, got[1])
+	c.settle(wire.Done, got[0], got[2])
+	r.want([]any{r.browse("q.dead"), r.browse("q"), r.queueInfo("q").Bytes}, "[[b] [] 0]")
+}
+
+func TestAFetchGetsAWholeBatch(t *testing.T) {
+	r := startBuffered(t, wire.QueueConfig{BatchSize: 400})
+	r.enqueue("q", 0, 800, 100, wire.Attributes{})
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, want := range []string{"400 0 0", "0 0 0"} {
+		frame, holder, err := r.Fetch(over, wire.FetchOptions{Queue: "q"}, 1)
+		r.must(err)
+		c := wire.NewCursor(frame.B)
+		c.Next()
+		stale, err := settle(r.Broker, "q", wire.Settlement{Holder: holder, Tag: c.Tag, Count: 401})
+		r.want([]any{stale, err, r.counts("q")}, "[1 <nil> "+want+"]")
+	}
+}
+
+// TestConsumersComeAndGoWithoutLosingABatch checks that a batch is removed exactly when it is acknowledged
+// by one consumer and by all who are still bound and were owed it.
+func TestConsumersComeAndGoWithoutLosingABatch(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+uint64(*seeds); seed++ {
+		synctest.Test(t, func(t *testing.T) {
+			const size = 3
+			type party struct {
+				*consumer
+				held []message
+				owes map[int]bool
+			}
+			r, random := startBuffered(t, wire.QueueConfig{BatchSize: size}), rand.New(rand.NewPCG(seed, 4))
+			var parties []*party
+			produced, acked := 0, map[int]bool{}
+			receive := func(p *party) {
+				for range 4 {
+					synctest.Wait()
+					p.held = append(p.held, p.drain()...)
+				}
+			}
+			acknowledge := func(p *party) {
+				if receive(p); len(p.held) > 0 {
+					number, _ := strconv.Atoi(p.held[0].payload)
+					r.wantNumbered(p.held[:size], number/size*size, size, 4)
+					r.want(p.settle(wire.Done, p.held[:size]...), "0")
+					p.held, acked[number/size] = p.held[size:], true
+					delete(p.owes, number/size)
+				}
+			}
+			for range 200 {
+				switch roll := random.IntN(10); {
+				case roll < 4:
+					r.enqueue("q", produced, 1, 4, wire.Attributes{})
+					if produced++; produced%size == 0 {
+						for _, p := range parties {
+							p.owes[produced/size-1] = true
+						}
+					}
+				case roll < 5 || len(parties) == 0:
+					parties = append(parties, &party{consumer: r.bind("q", pick(random, 1, 100)), owes: map[int]bool{}})
+				case roll < 6:
+					at := random.IntN(len(parties))
+					parties[at].Abort()
+					parties = slices.Delete(parties, at, at+1)
+				default:
+					acknowledge(pick(random, parties...))
+				}
+				synctest.Wait()
+				kept := map[int]bool{}
+				for _, m := range r.browse("q") {
+					number, _ := strconv.Atoi(m.payload)
+					kept[number/size] = true
+				}
+				for batch := range produced / size {
+					if !kept[batch] && (!acked[batch] || slices.ContainsFunc(parties, func(p *party) bool { return p.owes[batch] })) {
+						t.Fatalf("seed %d: batch %d was removed too soon", seed, batch)
+					}
+				}
+			}
+			parties = append(parties, &party{consumer: r.bind("q", 1), owes: map[int]bool{}})
+			for range produced / size {
+				for _, p := range parties {
+					acknowledge(p)
+				}
+			}
+			r.want(r.counts("q"), fmt.Sprint("0 0 ", produced%size))
+		})
+	}
+}
