@@ -110,19 +110,25 @@ func (c *connection) flushAnswers() {
 	if c.answers != nil {
 		c.out.Answer(c.answers)
 		c.answers = nil
-		c.proceed(c.out.AwaitRoom())
+		c.awaitRoom()
 	}
+}
+
+// awaitRoom first ends the waits of fetches, or the answers behind them would keep the reader from
+// credit, settlements and the end of the input.
+func (c *connection) awaitRoom() {
+	if c.hurryFetches != nil && !c.out.HasRoom() {
+		c.hurryFetches()
+		c.hurryFetches = nil
+	}
+	c.proceed(c.out.AwaitRoom())
 }
 
 // reserve takes the place of an answer that comes later.
 func (c *connection) reserve() *outbox.Slot {
-	c.makeAnswerRoom()
-	return c.out.Reserve()
-}
-
-func (c *connection) makeAnswerRoom() {
 	c.flushAnswers()
-	c.proceed(c.out.AwaitRoom())
+	c.awaitRoom()
+	return c.out.Reserve()
 }
 
 // answerLater runs work in the background while the reader goes on, to see the connection fail and
@@ -130,9 +136,8 @@ func (c *connection) makeAnswerRoom() {
 // It must not use the command's words.
 func (c *connection) answerLater(wait time.Duration, work func(context.Context) (*buffer.Buffer, error)) {
 	slot := c.reserve()
-	c.waitUntil = time.Now().Add(wait)
-	ctx, cancel := context.WithDeadline(c.ctx, c.waitUntil)
-	c.waiter.Go(func() {
+	c.runWaiting(wait, func() {
+		ctx, cancel := context.WithTimeout(c.ctx, wait)
 		defer cancel()
 		answer, err := work(ctx)
 		if err != nil {
@@ -140,4 +145,14 @@ func (c *connection) answerLater(wait time.Duration, work func(context.Context) 
 		}
 		slot.Fill(answer)
 	})
+}
+
+// runWaiting runs work as the one command in the background, which takes at most about wait.
+func (c *connection) runWaiting(wait time.Duration, work func()) {
+	done := make(chan struct{})
+	c.waiting, c.waitUntil = done, time.Now().Add(wait)
+	go func() {
+		defer close(done)
+		work()
+	}()
 }

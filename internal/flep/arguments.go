@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
@@ -77,6 +78,14 @@ func (a *arguments) name(what string) string {
 	return string(word)
 }
 
+// patterns reads words up to the first that is one of keywords.
+func (a *arguments) patterns(keywords ...string) (patterns []string) {
+	for a.more() && !slices.Contains(keywords, string(a.peekKeyword())) {
+		patterns = append(patterns, a.name("a pattern"))
+	}
+	return patterns
+}
+
 // peekKeyword returns the next word in upper case, until the next call.
 func (a *arguments) peekKeyword() []byte {
 	if !a.more() || len(a.rest[0]) > len(a.upper) {
@@ -141,6 +150,14 @@ func (a *arguments) size(what string) int64 { return parsed(a, what, quantity.Pa
 
 func (a *arguments) duration(what string) time.Duration {
 	return parsed(a, what, quantity.ParseDuration)
+}
+
+func (a *arguments) positiveDuration(what string) time.Duration {
+	duration := a.duration(what)
+	if duration == 0 {
+		a.fail(wire.Errorf(wire.Invalid, "%s must be more than 0", what))
+	}
+	return duration
 }
 
 func (a *arguments) milliseconds(what string) int64 { return wire.Milliseconds(a.duration(what)) }

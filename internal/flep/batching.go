@@ -87,7 +87,7 @@ func (c *connection) flushPublishes() {
 	}
 	batch := c.pending
 	c.pending = publishes{}
-	c.waiter.Wait() // a publish does not overtake an earlier command that is still waiting
+	c.awaitWaiting() // a publish does not overtake an earlier command that is still waiting
 	if !batch.direct {
 		c.submit(batch, 0, batch.appendAnswers)
 		return

@@ -53,7 +53,7 @@ func (cmd *command) describe() string {
 func allCommands() []command {
 	return slices.Concat(
 		publishCommands(), transactionCommands(), logReadCommands(), liveCommands(), logCommands(),
-		queueCommands(), cacheCommands(),
+		queueReadCommands(), settleCommands(), queueCommands(), cacheReadCommands(), cacheCommands(),
 		generalCommands(), redisCommands(), sessionCommands(), sessionQueueCommands(),
 	)
 }
@@ -165,6 +165,7 @@ func (c *connection) execute(cmd *command, words [][]byte) error {
 // connection has failed.
 func (c *connection) awaitEarlier() bool {
 	c.flushPublishes()
+	c.awaitWaiting()
 	c.waitUntil = time.Time{}
 	return c.proceed(c.out.AwaitFilled())
 }

@@ -79,7 +79,7 @@ var scripts = map[string]string{
 		+OK
 		:3
 		> LOG.READ a COUNT 1
-		*[$next :1 $lost :0 $messages *[*[$offset :0 $time :1… $topic $a $payload $x	yA\ "q" \d $headers *[$h $1 $h $2] $reply $r $key $k $id $once]]]`,
+		*[$next :1 $lost :0 $messages *[*[$offset :0 $time :1… $topic $a $payload $x	yA\ "q" \d $headers *[$h $1 $h $2] $reply $r $key $k $id $once $priority :3]]]`,
 	"transactions": `
 		> MULTI
 		> PUSH a 1

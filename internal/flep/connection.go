@@ -28,7 +28,7 @@ var (
 )
 
 // A connection is one client. Its reader goroutine, serve, owns it, runs its commands in order and
-// cleans up. Other goroutines touch only out, flows, leases, the atomics, and what deadlineMu covers.
+// cleans up. Other goroutines touch only out, flows, the wait groups, the atomics, and what deadlineMu covers.
 type connection struct {
 	server *Server
 	broker *broker.Broker
@@ -40,7 +40,10 @@ type connection struct {
 	// reading ends with ctx, or when no more input will come.
 	reading    context.Context
 	endReading context.CancelFunc
-	sawEOF     atomic.Bool
+	// fetching ends with reading, or by hurryFetches. The next fetch makes both anew.
+	fetching     context.Context
+	hurryFetches context.CancelFunc
+	sawEOF       atomic.Bool
 
 	in     input
 	parser parser
@@ -55,16 +58,18 @@ type connection struct {
 	publisher   *broker.Publisher
 	pending     publishes // read, and not yet given to the broker
 	attributes  []byte    // reused to encode them
+	queueTopic  []byte    // reused
 	transaction *transaction
 	session     *session
 	flows       flowSet
 	polls       map[string]*fetcher
 	settlements []wire.Settlement // reused
 	owner       *broker.Owner     // of temporary queues, once there is one
+	probes      sync.WaitGroup    // that will tell whether a client that has shut its side got its messages
 	leases      sync.WaitGroup    // fetches whose messages may yet have to be settled for the client
 
-	waiter    sync.WaitGroup // the command that is waiting in the background, if any
-	waitUntil time.Time      // when it ends at the latest
+	waiting   chan struct{} // closed when the command in the background, if any, has its answer
+	waitUntil time.Time     // when it ends at the latest
 
 	frameBegan time.Time // when the reader first had to wait for the rest of a frame
 	// deadlineMu keeps interruptRead from being overwritten, and from cutting lingering short.
@@ -123,12 +128,23 @@ func (c *connection) serve() {
 
 	c.deleteTemporaryQueues()
 	c.out.Close()
-	c.waiter.Wait()
-	c.leases.Wait()
+	c.awaitBackground()
 	c.session.stop()
 	c.closePolls()
 	if c.publisher != nil {
 		c.publisher.Close()
+	}
+}
+
+// awaitBackground waits for all that the connection has started. The outbox must be closed.
+func (c *connection) awaitBackground() {
+	if c.waiting != nil {
+		<-c.waiting
+	}
+	c.leases.Wait()
+	c.probes.Wait()
+	if ahead, ok := c.in.socket.(*lookAhead); ok {
+		ahead.await()
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -15,6 +16,7 @@ import (
 // whatever the cause, so Close counts as a lost connection unless spare came first.
 type consumer struct {
 	*broker.Consumer
+	queue     string
 	automatic bool // the connection settles for the client
 
 	mu      sync.Mutex // covers the rest
@@ -25,7 +27,7 @@ type consumer struct {
 
 // bind makes c the consumer that options describe.
 func (c *consumer) bind(conn *connection, options wire.BindOptions, wake func()) (err error) {
-	options.Name = conn.consumerName(options.Name)
+	c.queue, options.Name = options.Queue, conn.consumerName(options.Name)
 	c.Consumer, err = conn.broker.Bind(options, wake)
 	return err
 }
@@ -36,6 +38,19 @@ func (c *connection) consumerName(given string) string {
 	}
 	address := c.socket.RemoteAddr().String()
 	return address[:min(len(address), limit.ConsumerNameBytes)]
+}
+
+// Next implements broker.Flow. An automatic consumer counts the frame as being written.
+func (c *consumer) Next(maxBytes int) (*buffer.Buffer, error) {
+	if !c.automatic {
+		return c.Consumer.Next(maxBytes)
+	}
+	c.countWriting(1) // first, so that no unbind comes between
+	frame, err := c.Consumer.Next(maxBytes)
+	if frame == nil {
+		c.countWriting(-1)
+	}
+	return frame, err
 }
 
 // spare makes the consumer's end an orderly unbind.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/broker"
@@ -108,9 +107,7 @@ func (f *fetcher) fetch(ctx context.Context, s style, count int64, maxBytes int)
 		head = s.appendMap(head, 2)
 	}
 	head = appendArray(wire.AppendBulk(appendNumberField(head, "lost", lost), "messages"), int(taken))
-	answer.Grow(len(head))
-	answer.B = slices.Insert(answer.B, 0, head...)
-	return answer, nil
+	return prepend(answer, head), nil
 }
 
 func (f *fetcher) await(ctx context.Context) bool {

@@ -179,8 +179,8 @@ func (f *flow) Close() {
 
 // plainFormat writes each message for itself, as SUBSCRIBE and LISTEN do.
 type plainFormat struct {
-	// appendGap says that messages are missing before the cursor.
-	appendGap     func(dst []byte, at *wire.Cursor) []byte
+	// appendNote tells of a gap before the cursor, or of a snapshot's end. A queue has neither.
+	appendNote    func(dst []byte, at *wire.Cursor) []byte
 	appendMessage func(dst []byte, message *wire.Cursor) []byte
 }
 
@@ -189,8 +189,8 @@ func (p plainFormat) deliver(out *outbox.Output, frame *buffer.Buffer) error {
 	text := buffer.Get(len(frame.B))
 	cursor := wire.NewCursor(frame.B)
 	for cursor.Next() {
-		if cursor.Lost > 0 || cursor.Flags&wire.Reset != 0 {
-			text.B = p.appendGap(text.B, &cursor)
+		if p.appendNote != nil && (cursor.Lost > 0 || cursor.Flags&(wire.Reset|wire.Complete) != 0) {
+			text.B = p.appendNote(text.B, &cursor)
 		}
 		if !cursor.Empty {
 			text.Grow(messageRoom(&cursor))

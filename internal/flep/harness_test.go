@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,8 +28,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // A node is a server on a loopback port, with a broker in memory.
 type node struct {
 	*Server
-	t    testing.TB
-	addr string
+	t        testing.TB
+	addr     string
+	shutDown func()
 }
 
 func start(t testing.TB) *node { return startWith(t, Options{}, broker.Options{}) }
@@ -39,9 +41,9 @@ func startWith(t testing.TB, options Options, brokerOptions broker.Options) *nod
 	brokerOptions.Disk = cmp.Or[disk.Disk](brokerOptions.Disk, disk.NewMemory(1<<30))
 	b := must(broker.Open(brokerOptions))
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	n := &node{NewServer(b, options), t, listener.Addr().String()}
+	n := &node{Server: NewServer(b, options), t: t, addr: listener.Addr().String()}
 	n.Serve(listener)
-	t.Cleanup(func() {
+	n.shutDown = sync.OnceFunc(func() {
 		b.Drain()
 		n.Close()
 		if used := b.FrameBudget().Used() + n.streamBudget.Used(); used != 0 {
@@ -51,6 +53,7 @@ func startWith(t testing.TB, options Options, brokerOptions broker.Options) *nod
 			t.Error(err)
 		}
 	})
+	t.Cleanup(n.shutDown)
 	return n
 }
 

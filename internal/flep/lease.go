@@ -27,12 +27,15 @@ type lease struct {
 // input, since a client that has closed looks like one that has only shut its sending side.
 func (c *connection) startLease(l lease, slot *outbox.Slot) (work func()) {
 	l.options.Name = c.consumerName(l.options.Name)
-	maxBytes := c.fetchBytes()
+	if c.hurryFetches == nil {
+		c.fetching, c.hurryFetches = context.WithCancel(c.reading)
+	}
+	fetching, maxBytes := c.fetching, c.fetchBytes()
 	if c.leases.Add(1); l.running != nil {
 		l.running.Add(1)
 	}
 	return func() {
-		ctx, cancel := context.WithTimeout(c.reading, l.wait)
+		ctx, cancel := context.WithTimeout(fetching, l.wait)
 		defer cancel()
 		frame, holder, err := c.broker.Fetch(ctx, l.options, maxBytes)
 		defer frame.Release()
@@ -68,7 +71,9 @@ func (c *connection) onceReceived(then func(received bool)) func(written bool) {
 			then(written)
 			return
 		}
+		c.probes.Add(1)
 		time.AfterFunc(resetTime, func() {
+			defer c.probes.Done()
 			c.out.Probe()
 			c.out.Reserve().FillThen(buffer.Get(0), then)
 		})

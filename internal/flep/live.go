@@ -21,7 +21,7 @@ func liveCommands() []command {
 		{"LISTEN", "pattern... " + liveOptions + " [FULL]", "stream live messages with their topics", unqueued, (*connection).listen},
 		{"POLL", "pattern... " + liveOptions + " [COUNT n] [WAIT duration]",
 			"answer the live messages since this connection's last POLL of these patterns", 0, (*connection).poll},
-		{"UNLISTEN", "", "end this connection's SUBSCRIBE, LISTEN and POLL subscriptions", 0, (*connection).unlisten},
+		{"UNLISTEN", "", "end this connection's subscriptions, watches and consumers", 0, (*connection).unlisten},
 		{"REQUEST", "topic message [TIMEOUT duration] [HEADER name value]...", "publish, and answer the first reply", 0, (*connection).request},
 	}
 }
@@ -29,11 +29,8 @@ func liveCommands() []command {
 // readLiveOptions reads patterns up to the first keyword, and then options. The command's own
 // keywords go to other.
 func readLiveOptions(args *arguments, other func(keyword []byte)) wire.LiveOptions {
-	keywords := []string{"OVERFLOW", "BUFFER", "FULL", "COUNT", "WAIT", "PATTERN"}
 	options := wire.LiveOptions{Patterns: []string{args.name("a pattern")}}
-	for args.more() && !slices.Contains(keywords, string(args.peekKeyword())) {
-		options.Patterns = append(options.Patterns, args.name("a pattern"))
-	}
+	options.Patterns = append(options.Patterns, args.patterns("OVERFLOW", "BUFFER", "FULL", "COUNT", "WAIT", "PATTERN")...)
 	for args.more() {
 		switch keyword := args.keyword(); string(keyword) {
 		case "PATTERN":
@@ -58,21 +55,12 @@ func parseOverflow(text string) (wire.Overflow, error) {
 }
 
 func (c *connection) listen(args *arguments) error {
-	s := c.style
-	full := !s.typed
-	options := readLiveOptions(args, func(keyword []byte) {
-		if full = true; string(keyword) != "FULL" {
-			args.unknownKeyword()
-		}
-	})
+	v := view{style: c.style}
+	options := readLiveOptions(args, func(keyword []byte) { v.readOption(keyword, args) })
 	if err := args.end(); err != nil {
 		return err
 	}
-	format := plainFormat{appendLiveGap, appendTopicLine}
-	if full {
-		format.appendMessage = func(dst []byte, message *wire.Cursor) []byte { return s.appendMessage(dst, message, false) }
-	}
-	return c.openPlainFlow(format, func(wake func()) (source broker.Flow, err error) {
+	return c.openPlainFlow(plainFormat{appendLiveGap, v.appendTopical}, func(wake func()) (source broker.Flow, err error) {
 		if options.Overflow == "" || options.Overflow == wire.OverflowDrop {
 			source, err = c.broker.Subscribe(options, wake)
 		} else {
@@ -84,18 +72,6 @@ func (c *connection) listen(args *arguments) error {
 
 func appendLiveGap(dst []byte, at *wire.Cursor) []byte {
 	return wire.AppendError(dst, wire.Errorf(wire.Slow, "dropped %d messages here; going on", at.Lost))
-}
-
-// appendTopicLine appends the topic as a word, a space and the payload, as PUBLISH takes them.
-func appendTopicLine(dst []byte, message *wire.Cursor) []byte {
-	var room [2*limit.TopicBytes + 3]byte
-	head := append(appendWord(room[:0], message.Topic), ' ')
-	if fitsLine(message.Payload) {
-		dst = append(dst, wire.TypeSimple)
-	} else {
-		dst = wire.AppendNumber(dst, wire.TypeBulk, int64(len(head)+len(message.Payload)))
-	}
-	return append(append(append(dst, head...), message.Payload...), wire.CRLF...)
 }
 
 func (c *connection) poll(args *arguments) error {

@@ -1,6 +1,8 @@
 package flep
 
 import (
+	"bytes"
+
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/topic"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -16,6 +18,8 @@ func publishCommands() []command {
 			publishing | restOfLine, func(c *connection, args *arguments) error { return c.publish(args, false) }},
 		{"SEND", "topic message [PUSH] [DIRECT] " + messageOptions, "publish a quoted message with options",
 			publishing, func(c *connection, args *arguments) error { return c.publish(args, false) }},
+		{"QUEUE.SEND", "queue message [DIRECT] " + messageOptions, "store a quoted message in a queue, made if needed",
+			publishing, (*connection).sendToQueue},
 	}
 }
 
@@ -87,13 +91,27 @@ func (m *outgoing) seal(args *arguments, maxPayloadBytes int) error {
 }
 
 func (c *connection) publish(args *arguments, push bool) error {
-	m := outgoing{Record: wire.Record{
-		Topic: args.word("the topic"), Payload: args.word("the message"), Attributes: c.attributes[:0], Push: push,
-	}}
+	return c.publishTo(args.word("the topic"), args, push)
+}
+
+func (c *connection) sendToQueue(args *arguments) error {
+	name := args.word(theQueue)
+	if args.err == nil && (len(name) == 0 || len(name) > limit.TopicBytes-len(wire.QueuePrefix)) {
+		return wire.Errorf(wire.BadTopic, "a queue's name must be from 1 to %d bytes, not %d", limit.QueueNameBytes, len(name))
+	}
+	c.queueTopic = append(append(c.queueTopic[:0], wire.QueuePrefix...), name...)
+	return c.publishTo(c.queueTopic, args, false)
+}
+
+// publishTo reads the message and its options.
+func (c *connection) publishTo(topic []byte, args *arguments, push bool) error {
+	m := outgoing{Record: wire.Record{Topic: topic, Payload: args.word("the message"), Attributes: c.attributes[:0], Push: push}}
 	for args.more() {
 		switch keyword := args.keyword(); string(keyword) {
 		case "PUSH":
-			m.Push = true
+			if m.Push = true; bytes.HasPrefix(topic, []byte(wire.QueuePrefix)) {
+				args.unknownKeyword()
+			}
 		case "DIRECT":
 			m.direct = true
 		default:

@@ -66,24 +66,6 @@ func (c *connection) settlePacked(args *arguments) error {
 	return err
 }
 
-// settle answers, once the verdicts are durable, with what render appends. render runs on one of the
-// broker's goroutines. The array behind settlements is kept for the next command.
-func (c *connection) settle(queue string, settlements []wire.Settlement, render func(dst []byte, stale uint64) []byte) {
-	slot := c.reserve()
-	c.broker.Settle(queue, settlements, func(stale uint64, err error) {
-		if err != nil {
-			slot.Fill(errorAnswer(err))
-			return
-		}
-		answer := buffer.Get(0)
-		answer.B = render(answer.B, stale)
-		slot.Fill(answer)
-	})
-	if cap(settlements) <= limit.CommandWords {
-		c.settlements = settlements
-	}
-}
-
 // take runs aside: no later command waits for it, though their answers follow its own.
 func (c *connection) take(args *arguments) error {
 	l := lease{wait: wire.Duration(args.number("the wait", 0, limit.MaxWait.Milliseconds())), render: renderTaken}
@@ -98,7 +80,8 @@ func (c *connection) take(args *arguments) error {
 	if end := time.Now().Add(l.wait); end.After(s.takesUntil) {
 		s.takesUntil = end
 	}
-	c.makeAnswerRoom()
+	c.flushAnswers()
+	c.awaitRoom()
 	l.running = &s.takes
 	go c.startLease(l, c.out.ReserveAside())()
 	return nil

@@ -17,7 +17,7 @@ func (n *node) enqueue(payloads ...string) {
 	c := n.dial()
 	defer c.Close()
 	for _, payload := range payloads {
-		c.send(array("PUBLISH", wire.QueuePrefix+"q", payload))
+		c.send(array("QUEUE.SEND", "q", payload))
 		c.expect(":1")
 	}
 }
@@ -111,7 +111,7 @@ func TestOnlyALostConsumerFailsAnAttempt(t *testing.T) {
 
 func TestConsumerEndsWhileItsWriterIsStuck(t *testing.T) {
 	n := start(t)
-	count := n.dial().flood("PUBLISH", wire.QueuePrefix+"q")
+	count := n.dial().flood("QUEUE.SEND", "q")
 	c := n.session("")
 	c.bind(count)
 	eventually(t, "a write is under way", func() bool { return n.streamBudget.Used() > 0 })
@@ -132,4 +132,17 @@ func TestNothingWaitsForATake(t *testing.T) {
 		c.expect("*[:… $]")
 	}
 	c.expect("-LIMIT …", "${…}", ":0")
+}
+
+func TestAnswersThatPileUpEndATake(t *testing.T) {
+	n := start(t)
+	c := n.session("")
+	budget := n.broker.FrameBudget()
+	short := int(budget.Limit()) / 8 * 7
+	budget.Take(short)
+	defer budget.Give(short)
+	c.send(`TAKE 300000 {"queue":"q"}` + "\n")
+	n.awaitQueue(0, 0, 1)
+	c.send(strings.Repeat(settleDone(1, 1), 1000))
+	c.expect("*[:… $]", ":1")
 }

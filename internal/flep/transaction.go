@@ -122,7 +122,7 @@ func (c *connection) exec(args *arguments) error {
 	c.transaction = nil
 	defer c.server.memory.budget.Give(t.charged)
 	if t.publishes.count > 0 {
-		c.waiter.Wait()
+		c.awaitWaiting()
 		c.submit(t.publishes, wire.Atomic, t.publishes.appendAtomicAnswer)
 		return nil
 	}

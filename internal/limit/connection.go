@@ -21,6 +21,8 @@ const (
 	DefaultFetchMessages = 100
 	FetchMessages        = 10_000
 	FetchBytes           = 1 << 20
+	// AutoPrefetch is the least window of a plain consumer that the broker settles for.
+	AutoPrefetch = 256
 	// Takes is how many packed fetches one connection may have under way.
 	Takes = 64
 	// SettlementBytes holds a settlement of its own for each message of the largest prefetch window.

@@ -28,7 +28,8 @@ type Options struct {
 	// smaller pieces. It is separate because suspended subscribers keep their charge for any time.
 	StreamBudget *buffer.Budget
 	// WriteTimeout fails a write that the peer does not take, unless a stream is open: a suspended
-	// subscriber costs one write's worth, and its own overflow policy decides its fate.
+	// subscriber costs one write's worth, and its own overflow policy decides its fate. One message
+	// can make that write large, so a large one has no such leave while StreamBudget is overdrawn.
 	WriteTimeout time.Duration
 	// Abort is called once, when the outbox fails or closes. It must make a write in progress
 	// return, as closing a socket does.
@@ -64,10 +65,11 @@ type Outbox struct {
 	streams map[*Stream]struct{}
 	ready   []*Stream
 
-	running  bool
-	deadline time.Time // of the write in progress; zero between writes
-	watchdog *time.Timer
-	watching bool
+	running         bool
+	began, deadline time.Time // of the write in progress; the deadline is zero between writes
+	large           bool      // that write is
+	watchdog        *time.Timer
+	watching        bool
 }
 
 // New returns an outbox that writes to peer.
@@ -180,11 +182,18 @@ func (o *Outbox) Probe() {
 
 // AwaitRoom waits while too much is owed to the peer. The reader calls it before it takes more
 // commands. Like the other waits, it returns at once with the cause when the outbox has failed.
-func (o *Outbox) AwaitRoom() error {
-	return o.await(func() bool {
-		return o.unfilled < limit.PendingAnswers &&
-			(o.owedBytes <= assuredBytes || o.owedBytes < limit.PendingAnswerBytes && !o.MemoryShort())
-	})
+func (o *Outbox) AwaitRoom() error { return o.await(o.hasRoom) }
+
+// HasRoom reports whether AwaitRoom would return at once.
+func (o *Outbox) HasRoom() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.hasRoom()
+}
+
+func (o *Outbox) hasRoom() bool {
+	return o.unfilled < limit.PendingAnswers &&
+		(o.owedBytes <= assuredBytes || o.owedBytes < limit.PendingAnswerBytes && !o.MemoryShort())
 }
 
 // MemoryShort reports whether answers should be kept small, to leave memory for input.

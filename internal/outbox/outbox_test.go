@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -276,4 +277,49 @@ func TestAnswerThatIsPartlyWrittenAtOnceStaysWhole(t *testing.T) {
 	if o.AwaitQuiet(time.Minute); peer.String() != "one, two!" {
 		t.Errorf("got %q", peer.String())
 	}
+}
+
+func TestThenTellsWhetherTheAnswerWasWritten(t *testing.T) {
+	withRig(t, func(r *rig) {
+		var heard []bool
+		send := func(answer string) {
+			r.Reserve().FillThen(text(answer), func(written bool) { heard = append(heard, written) })
+			synctest.Wait()
+		}
+		send("read")
+		r.expect("read")
+		send("being written")
+		send("queued")
+		r.peer.Close()
+		synctest.Wait()
+		send("late")
+		if !slices.Equal(heard, []bool{true, false, false, false}) {
+			t.Errorf("heard %v", heard)
+		}
+	})
+}
+
+// largeSource has one large message.
+type largeSource struct{}
+
+func (largeSource) Pull(out *outbox.Output, _ int) (bool, error) {
+	out.Copy(make([]byte, 2<<20))
+	return false, nil
+}
+
+func (largeSource) Close() {}
+
+func TestUnreadLargeMessageIsCutOffOnlyWhenMemoryIsShort(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.NewStream().Start(largeSource{})
+		if time.Sleep(100 * writeTimeout); len(r.aborted) > 0 {
+			t.Fatal(<-r.aborted)
+		}
+		others := int(r.budget.Limit())
+		r.budget.Take(others)
+		defer r.budget.Give(others)
+		if time.Sleep(writeTimeout); len(r.aborted) == 0 || wire.CodeOf(<-r.aborted) != wire.Slow {
+			t.Error("the connection was not cut off as slow")
+		}
+	})
 }

@@ -14,6 +14,8 @@ const (
 	roundBytes = 256 << 10
 	// leanRoundBytes replaces it while memory is short, since a stopped peer pins its last round.
 	leanRoundBytes = 32 << 10
+	// largeRoundBytes is more than streams put into a write unless one message is larger than a round.
+	largeRoundBytes = 4 * roundBytes
 )
 
 func (o *Outbox) hasWork() bool {
@@ -126,7 +128,8 @@ func (o *Outbox) send(owedBytes int) (err error) {
 		return o.err
 	}
 	o.probe = false
-	o.deadline = time.Now().Add(limit.TransferTime(o.options.WriteTimeout, o.output.size))
+	o.began, o.large = time.Now(), streamed > largeRoundBytes
+	o.deadline = o.began.Add(limit.TransferTime(o.options.WriteTimeout, o.output.size))
 	o.watch()
 	o.mu.Unlock()
 	err = o.output.writeTo(o.peer)
@@ -154,11 +157,15 @@ func (o *Outbox) checkWrite() {
 	o.watching = false
 	writing := !o.deadline.IsZero() && o.err == nil
 	overdue := writing && len(o.streams) == 0 && time.Now().After(o.deadline)
+	budget := o.options.StreamBudget
+	hoarding := writing && o.large && budget.Used() > budget.Limit() && time.Since(o.began) > o.options.WriteTimeout
 	if writing {
 		o.watch()
 	}
 	o.mu.Unlock()
 	if overdue {
 		o.Fail(wire.Errorf(wire.Timeout, "the client has not read its answers for %v", o.options.WriteTimeout))
+	} else if hoarding {
+		o.Fail(wire.Errorf(wire.Slow, "the client has left a large message unread for %v, and memory is short", o.options.WriteTimeout))
 	}
 }

@@ -26,5 +26,10 @@ await client.call('POLL', 'news/>', 'WAIT', 0);
 assert.equal(await client.publish('news/today', 'rain'), 0);
 assert.match(JSON.stringify(await client.call('POLL', 'news/>')), /"news\/today".*"rain"/);
 
+assert.equal(await client.call('QUEUE.SEND', 'jobs', 'resize'), 1);
+const [, receipt] = JSON.stringify(await client.call('QUEUE.FETCH', 'jobs')).match(/"receipt"[:,]"(.*?)"/);
+assert.equal(await client.call('QUEUE.ACK', 'jobs', receipt), 1);
+await assert.rejects(client.call('QUEUE.ACK', 'jobs', receipt), /STALE/);
+
 assert.equal(await client.quit(), 'OK');
 console.log('ok');
