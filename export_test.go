@@ -17,3 +17,6 @@ func (c *Client) CutPublishing() {
 		c.publisher.conn.socket.Close()
 	}
 }
+
+// Stopped reports whether closing has begun.
+func (k *Consumer) Stopped() bool { return k.stopped.Load() }
