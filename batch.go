@@ -43,6 +43,7 @@ type batch struct {
 	claims    []claim // cover the messages in order
 	sequence  uint64
 	firstSent time.Time // zero while messages may be added
+	firstBoot uint64    // the run of the broker that it was first sent to
 	// An answer can overtake the return of the write, so the later of the two recycles the batch.
 	writing, finished bool
 }
@@ -90,7 +91,7 @@ func (b *batch) claim(by *claimant, count int) {
 }
 
 // command frames the batch. The result borrows its buffer.
-func (b *batch) command(floor uint64) command {
+func (b *batch) command(floor, boot uint64) command {
 	verb, header := "BATCH", wire.Batch{Sequence: b.sequence, Floor: min(floor, b.sequence)}
 	var answerTo asker = b
 	switch b.kind {
@@ -103,6 +104,9 @@ func (b *batch) command(floor uint64) command {
 	case requestBatch:
 		header.Flags = wire.Request
 	case guaranteedBatch:
+	}
+	if b.firstBoot != boot {
+		header.Flags |= wire.Resent
 	}
 	bytes := b.buffer.B
 	header.PutHeader(bytes[commandRoom:])

@@ -187,7 +187,7 @@ func (p *publisher) writeQueue() {
 	now := time.Now()
 	for _, b := range p.taken {
 		if b.firstSent.IsZero() {
-			if b.firstSent = now; b.kind.numbered() {
+			if b.firstSent, b.firstBoot = now, c.info.Boot; b.kind.numbered() {
 				b.sequence = p.next
 				p.next += uint64(b.count)
 			}
@@ -195,7 +195,7 @@ func (p *publisher) writeQueue() {
 		if b.writing = true; b.kind != directBatch {
 			p.sent = append(p.sent, b)
 		}
-		p.commands = append(p.commands, b.command(p.floor))
+		p.commands = append(p.commands, b.command(p.floor, c.info.Boot))
 	}
 
 	p.mu.Unlock()

@@ -154,7 +154,7 @@ func (r *logReader) begin(reply wire.Reply) error {
 		}
 		return nil
 	}
-	if start.Offset >= start.End && r.options.Position == "" {
+	if start.Offset >= start.End && !start.AtPosition {
 		r.notBefore = r.options.Time
 	}
 	r.begun, r.next, r.options.Epoch = true, start.Offset, start.Epoch

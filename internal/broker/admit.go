@@ -8,12 +8,12 @@ import (
 )
 
 // admit gives a verdict on the first count messages of a span: on all of them, unless a limit falls
-// within it. The caller holds mu.
-func (b *Broker) admit(s *span, flags wire.BatchFlags, direct bool, now int64) (count int, refusal *wire.Error) {
+// within it. journalBytes is the disk that the batch's entry needs besides. The caller holds mu.
+func (b *Broker) admit(s *span, flags wire.BatchFlags, direct bool, journalBytes int64) (count int, refusal *wire.Error) {
 	s.stored, s.offset = len(s.targets), wire.NoOffsetGiven
 	if s.key != nil {
-		room := b.overlay.ids.Expire(now)
-		if receipt, ok := b.overlay.ids.Find(*s.key); ok {
+		room := b.overlay.ids.Expire(b.uptime())
+		if receipt, ok := b.overlay.ids.Find(*s.key); ok && (!s.push || receipt.Offset != wire.NoOffsetGiven) {
 			s.repeated, s.stored, s.offset = true, receipt.Stored, receipt.Offset
 			return s.count, nil
 		}
@@ -29,9 +29,12 @@ func (b *Broker) admit(s *span, flags wire.BatchFlags, direct bool, now int64) (
 			return s.count, wire.Errorf(wire.NoRoute, "no subscription, log, queue or cache matches %q", s.topic())
 		}
 	}
+	if len(s.liveSets)+len(s.targets) == 0 {
+		s.key = nil // nothing has the message, so its id must not answer for it later
+	}
 	diskBytes, memoryBytes := s.cost()
 	if diskBytes > 0 {
-		if err := b.space.refuse(diskBytes); err != nil {
+		if err := b.space.refuse(diskBytes + journalBytes); err != nil {
 			return s.count, err
 		}
 	}

@@ -5,6 +5,8 @@ package broker
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/journal"
@@ -23,13 +25,16 @@ type Flow = sink.Flow
 // Callers' goroutines route, sequence and deliver live. One goroutine commits and applies, one
 // checkpoints, one tends queues, and two keep time. Locks nest in this order: mu, then router or catalog, then a sink.
 type Broker struct {
-	options   Options
-	budgets   budgets
-	router    router
-	catalog   catalog
-	counters  counters
-	queueHost queue.Host
-	calls     calls
+	options    Options
+	budgets    budgets
+	router     router
+	catalog    catalog
+	counters   counters
+	started    time.Time
+	uptimeBase atomic.Int64
+	boot       uint64
+	queueHost  queue.Host
+	calls      calls
 
 	// mu is the sequencer: whoever holds it decides the next change, and puts it in the journal.
 	mu       sync.Mutex
@@ -65,7 +70,7 @@ func Open(o Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		options: o, budgets: o.budgets(), cuts: make(chan *cut, maxCuts),
+		options: o, started: o.Now(), boot: newEpoch(), budgets: o.budgets(), cuts: make(chan *cut, maxCuts),
 		draining: make(chan struct{}), closing: make(chan struct{}), failed: make(chan struct{}),
 	}
 	b.drain = sync.OnceFunc(func() { close(b.draining) })
@@ -88,6 +93,9 @@ func Open(o Options) (*Broker, error) {
 
 // MaxMessageBytes returns the limit on a payload.
 func (b *Broker) MaxMessageBytes() int { return b.options.MaxMessageBytes }
+
+// Boot returns a number that tells this run of the broker from others.
+func (b *Broker) Boot() uint64 { return b.boot }
 
 // FrameBudget returns the share of memory for adapters' input and output.
 func (b *Broker) FrameBudget() *buffer.Budget { return b.budgets.frames }

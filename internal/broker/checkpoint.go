@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,16 +25,16 @@ const (
 // progress says where the journal takes over from the state.
 type progress struct {
 	generation, index, term, lastID uint64
-	time                            int64
+	time, uptime                    int64
 }
 
 func (p progress) encode() []byte {
-	return wire.AppendUints(nil, p.generation, p.index, p.term, p.lastID, uint64(p.time))
+	return wire.AppendUints(nil, p.generation, p.index, p.term, p.lastID, uint64(p.time), uint64(p.uptime))
 }
 
 func decodeProgress(b []byte) progress {
 	d := wire.NewDecoder(b)
-	return progress{d.Uint(), d.Uint(), d.Uint(), d.Uint(), int64(d.Uint())}
+	return progress{d.Uint(), d.Uint(), d.Uint(), d.Uint(), int64(d.Uint()), int64(d.Uint())}
 }
 
 // cut is what changed with one journal file, as of its last entry.
@@ -67,8 +68,8 @@ func (b *Broker) takeCut(file *journal.File, idle bool) *cut {
 		}
 	}
 	clear(a.dirtyProducers)
-	a.receipts.Checkpoint(c.State, file.Generation(), a.time)
-	c.State[progressKey] = progress{file.Generation() + 1, file.LastIndex(), a.term, a.lastID, a.time}.encode()
+	a.receipts.Checkpoint(c.State, file.Generation(), b.uptime())
+	c.State[progressKey] = progress{file.Generation() + 1, file.LastIndex(), a.term, a.lastID, a.time, b.uptime()}.encode()
 	return c
 }
 
@@ -84,6 +85,35 @@ func (b *Broker) checkpointLoop() {
 	}
 }
 
+// save writes the segments and commits the state. After disk.ErrFull it can be repeated.
+func (b *Broker) save(segments *segment.Checkpoint, changes state.Changes) error {
+	err := b.store.Write(segments, changes)
+	if err == nil && len(changes) > 0 {
+		err = b.state.Commit(changes)
+	}
+	if errors.Is(err, disk.ErrFull) {
+		return cmp.Or(b.store.Abandon(segments), err)
+	}
+	return err
+}
+
+// shed frees what deletions, purges and settlements have given up since the checkpoint that is stuck
+// on a full disk. Those changes are in the journal, so a restart also finds the messages gone.
+func (b *Broker) shed() error {
+	segments := &segment.Checkpoint{Tight: true}
+	err := b.save(segments, state.Changes{})
+	if err == nil {
+		b.warnOfWaste(b.store.Install(segments))
+	}
+	return err
+}
+
+func (b *Broker) warnOfWaste(err error) {
+	if err != nil {
+		b.options.Logger.Warn("some disk space stays in use until the next start", "error", err)
+	}
+}
+
 // checkpoint syncs the segments, then commits the state, and only then frees the journal file.
 func (b *Broker) checkpoint(c *cut) error {
 	segments := &segment.Checkpoint{
@@ -91,17 +121,13 @@ func (b *Broker) checkpoint(c *cut) error {
 		OnDamage: func(err error) { b.options.Logger.Error("stored messages are damaged", "error", err) },
 	}
 	err := b.withSpace(func() error {
-		changes := maps.Clone(c.State)
-		err := b.store.Write(segments, changes)
-		if err == nil {
-			err = b.state.Commit(changes)
-		}
-		if errors.Is(err, disk.ErrFull) {
-			segments.Tight = true
-			if err := b.store.Abandon(segments); err != nil {
+		if segments.Tight {
+			if err := b.shed(); err != nil {
 				return err
 			}
 		}
+		err := b.save(segments, maps.Clone(c.State))
+		segments.Tight = true
 		return err
 	})
 	if err == nil {
@@ -110,9 +136,7 @@ func (b *Broker) checkpoint(c *cut) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(b.store.Install(segments), b.journal.Release(c.file, segments.Adopted())); err != nil {
-		b.options.Logger.Warn("some disk space stays in use until the next start", "error", err)
-	}
+	b.warnOfWaste(errors.Join(b.store.Install(segments), b.journal.Release(c.file, segments.Adopted())))
 	b.counters.checkpointed.Store(c.file.Generation())
 	b.counters.untidy.Store(b.store.Untidy())
 

@@ -10,15 +10,16 @@ import (
 
 // decide gives every span its verdict, and adds what is stored to the entries being built. The
 // caller holds mu.
-func (b *Broker) decide(p *plan, flags wire.BatchFlags, direct bool) {
-	now, receipts := b.now(), 0
-	var later []span // set aside, once a span has been split, so that its rest can come next
+func (b *Broker) decide(p *plan, batch wire.Batch, direct bool) (aborted bool) {
+	now, receipts, flags := b.now(), 0, batch.Flags
+	oversize := int64(max(len(batch.Records)-b.options.JournalFileBytes, 0)) // the margin allows for a usual file
+	var later []span                                                         // set aside, once a span has been split, so that its rest can come next
 	for i := 0; i < len(p.spans) || len(later) > 0; i++ {
 		if i == len(p.spans) {
 			p.spans, later = append(p.spans, later[0]), later[1:]
 		}
 		if s := &p.spans[i]; s.err == nil {
-			count, refusal := b.admit(s, flags, direct, now)
+			count, refusal := b.admit(s, flags, direct, oversize)
 			if count < s.count {
 				if i+1 < len(p.spans) {
 					later = slices.Clone(p.spans[i+1:])
@@ -30,13 +31,14 @@ func (b *Broker) decide(p *plan, flags wire.BatchFlags, direct bool) {
 		}
 		if s := &p.spans[i]; s.err == nil && !s.repeated {
 			if b.reserve(s, 1); s.key != nil {
-				b.overlay.ids.Add(s.receipt(now))
+				b.overlay.ids.Add(s.receipt(b.uptime()))
 				receipts++
 			}
 		} else if s.err != nil && flags&wire.Atomic != 0 {
 			p.spans = append(p.spans, later...)
 			b.overlay.ids.Undo(receipts)
 			b.abort(p, i)
+			aborted = true
 			break
 		}
 	}
@@ -53,6 +55,7 @@ func (b *Broker) decide(p *plan, flags wire.BatchFlags, direct bool) {
 	if refused > 0 {
 		b.counters.refused.Add(uint64(refused))
 	}
+	return aborted
 }
 
 // reserve counts the span in the overlay or, with sign -1, takes it out again.
@@ -69,7 +72,7 @@ func (b *Broker) reserve(s *span, sign int64) {
 	}
 }
 
-// abort takes back the spans before the one that was refused, and rejects all.
+// abort takes back the spans before the one that was refused, and rejects all that are new.
 func (b *Broker) abort(p *plan, refused int) {
 	aborted := wire.Errorf(wire.Aborted, "another message of the atomic publish was refused: %v", p.spans[refused].err)
 	for i := range p.spans {
@@ -77,7 +80,7 @@ func (b *Broker) abort(p *plan, refused int) {
 		if i < refused && !s.repeated {
 			b.reserve(s, -1)
 		}
-		if s.err == nil {
+		if s.err == nil && !s.repeated {
 			s.err = aborted
 		}
 	}
@@ -89,7 +92,7 @@ func (b *Broker) record(s *span, now int64) {
 	b.pipeline.durable.append(run, s, false)
 	b.pipeline.volatile.append(run, s, true)
 	if s.key != nil {
-		b.pipeline.durable.receipt(s.receipt(now))
+		b.pipeline.durable.receipt(s.receipt(b.uptime()))
 	}
 	for _, t := range s.targets {
 		if t.kind == queueKind && !s.deadLetters && queue.InFirstLane(t.Queue, int(s.priority), s.delay) {
@@ -120,6 +123,6 @@ func (s *span) topic() []byte {
 	return record.Topic
 }
 
-func (s *span) receipt(now int64) dedupe.Receipt {
-	return dedupe.Receipt{Key: *s.key, Time: now, Offset: s.offset, Stored: s.stored}
+func (s *span) receipt(uptime int64) dedupe.Receipt {
+	return dedupe.Receipt{Key: *s.key, Time: uptime, Offset: s.offset, Stored: s.stored}
 }

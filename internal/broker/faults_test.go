@@ -1,7 +1,9 @@
 package broker_test
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,12 +35,8 @@ func TestAFullDiskRefusesOnlyPublishes(t *testing.T) {
 			r := start(t, broker.Options{Disk: disk.NewMemory(8 << 20)})
 			r.fill("t", 0, 3000, 1000, 100)
 			stored := 3000
-			if free, _, _ := r.options.Disk.Space(); filler == "something else" {
-				hog, err := r.options.Disk.Open("hog", disk.Write|disk.Create)
-				r.must(err)
-				for ; hog.Resize(free) != nil; free -= disk.BlockSize {
-					continue
-				}
+			if filler == "something else" {
+				r.fillDisk()
 			}
 			for ; ; stored++ {
 				if a := r.publish(push("t", numbered(stored, 1000))); a.String() != fmt.Sprintf("[1@%d]", stored) {
@@ -146,6 +144,80 @@ func TestDamageDoesNotStopCheckpoints(t *testing.T) {
 	_, err = r.Pick("t", 0)
 	r.wantCode(err, wire.Damaged)
 	r.wantNumbered(r.read(wire.ReadOptions{Log: "t", Offset: new(int64(10))}), 10, 100, 100)
+}
+
+// unreadable fails every read of one file, as a bad sector does.
+type unreadable struct {
+	disk.Disk
+	name string
+}
+
+type unreadableFile struct{ disk.File }
+
+func (unreadableFile) ReadAt([]byte, int64) (int, error) { return 0, errors.New("input/output error") }
+
+func (d unreadable) Open(name string, mode disk.Mode) (disk.File, error) {
+	f, err := d.Disk.Open(name, mode)
+	if err == nil && name == d.name {
+		f = unreadableFile{f}
+	}
+	return f, err
+}
+
+func TestAnUnreadableFileIsDamageAndStopsNothingElse(t *testing.T) {
+	r := start(t, broker.Options{Disk: unreadable{disk.NewMemory(1 << 30), "000000000001.shared"}})
+	r.fill("t", 0, 10, 100, 10)
+	r.restart()
+	r.fill("t", 10, 100, 100, 2)
+	r.restart()
+	_, err := r.Pick("t", 0)
+	r.wantCode(err, wire.Damaged)
+	r.want(r.publish(push("t", "x")), "[1@110]")
+}
+
+func TestAMissingFileNamesItsLog(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.store(push("orders", "x"))
+	r.must(r.Close())
+	r.must(r.options.Disk.Remove("000000000001.shared"))
+	if _, err := broker.Open(r.options); !strings.Contains(fmt.Sprint(err), `messages 0 to 0 of log "orders"`) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func (r *rig) fillDisk() {
+	hog, err := r.options.Disk.Open("hog", disk.Write|disk.Create)
+	r.must(err)
+	for free, _, _ := r.options.Disk.Space(); hog.Resize(free) != nil; {
+		free -= disk.BlockSize
+	}
+}
+
+func TestADeletionFreesACheckpointThatIsStuck(t *testing.T) {
+	t.Parallel()
+	r := start(t, broker.Options{Disk: disk.NewMemory(16 << 20)})
+	r.fill("old", 0, 6000, 1000, 100)
+	for i := range 10 {
+		r.must(r.CreateLog(wire.LogConfig{Name: fmt.Sprint("copy", i), Patterns: []string{fmt.Sprint("t/", i%2)}}))
+	}
+	r.restart()
+	r.store(record("t/0", numbered(0, 110_000)), record("t/1", numbered(1, 110_000))) // more than the reserve, after fan-out
+	r.fillDisk()
+	r.eventually("the reserve is spent", func() bool {
+		names, _ := r.options.Disk.List()
+		return !slices.Contains(names, "reserve")
+	})
+	r.must(r.DeleteLog("old"))
+	r.eventually("publishing resumes", func() bool { return r.publish(push("u", "x")).String() == "[1@0]" })
+	r.restart()
+	r.wantNumbered(r.read(wire.ReadOptions{Log: "copy9"}), 1, 1, 110_000)
+}
+
+func TestALargeBatchCountsItsPlaceInTheJournal(t *testing.T) {
+	r := start(t, broker.Options{Disk: disk.NewMemory(32 << 20)})
+	big := strings.Repeat("x", 9<<20)
+	r.want(r.publish(push("a", big), push("b", big)), "[1@0 DISKFULL]")
+	r.restart()
 }
 
 func TestTheDataFolderIsLocked(t *testing.T) {

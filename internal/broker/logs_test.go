@@ -124,12 +124,25 @@ func TestSpaceComesBackOnAnIdleBroker(t *testing.T) {
 	for i := range 400 {
 		r.must(r.DeleteLog(fmt.Sprint("deleted/", i)))
 	}
+	r.restart() // which must not lose track of the files that are mostly waste
 	r.eventually("the space is free", func() bool { return r.diskUsed() < empty+1<<20 })
 	r.restart()
 	r.wantNumbered(r.read(wire.ReadOptions{Log: "purged"}), 49_999, 1, 100)
 	for i := range 20 {
 		r.wantNumbered(r.read(wire.ReadOptions{Log: fmt.Sprint("kept/", i)}), 0, 20, 10)
 	}
+}
+
+func TestAClockThatWasAheadStopsNoRetention(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.advance(365 * 24 * time.Hour)
+	r.store(push("other", "stamped by a wrong clock"))
+	r.advance(-365 * 24 * time.Hour)
+	r.restart()
+	r.must(r.CreateLog(wire.LogConfig{Name: "t", MaxAgeMs: time.Hour.Milliseconds()}))
+	r.store(push("t", "x"))
+	r.advance(time.Hour)
+	r.eventually("it has expired", func() bool { return r.info("t").First == 1 })
 }
 
 func TestASlowLogDoesNotPileUpFiles(t *testing.T) {

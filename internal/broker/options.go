@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/live"
 )
 
 const (
@@ -60,12 +61,15 @@ func (o *Options) complete() error {
 }
 
 // budgets divide the memory that the journal's images leave.
-type budgets struct{ live, frames, sinks, readAhead *buffer.Budget }
+type budgets struct {
+	live                     *live.Pool
+	frames, sinks, readAhead *buffer.Budget
+}
 
 func (o *Options) budgets() budgets {
 	rest := o.MemoryBytes - min((maxClosedForPublish+1)*int64(o.JournalFileBytes), o.MemoryBytes/2)
 	return budgets{
-		live:      buffer.NewBudget(rest / 8 * 3),
+		live:      live.NewPool(rest / 8 * 3),
 		readAhead: buffer.NewBudget(rest / 8),
 		frames:    buffer.NewBudget(max(rest/4, 2*int64(o.MaxMessageBytes+limit.FrameSlackBytes))),
 		sinks:     buffer.NewBudget(rest / 8 * 3),

@@ -13,7 +13,7 @@ import (
 type overlay struct {
 	leading      bool
 	term         uint64
-	time         int64 // of the last run; never goes back, so that a log can be searched by time
+	time         int64 // of the last run
 	lastID       uint64
 	targets      map[sinkName]*target
 	producers    map[string]*producer
@@ -55,12 +55,6 @@ func (b *Broker) removeTarget(t *target) {
 	b.router.removeTarget(t)
 }
 
-// now returns the time for the next decision.
-func (b *Broker) now() int64 {
-	b.overlay.time = max(b.overlay.time, b.options.Now().UnixNano())
-	return b.overlay.time
-}
-
 // resetOverlay starts sequencing. The committer calls it, with mu held, when every entry is applied.
 func (b *Broker) resetOverlay() {
 	o, a := &b.overlay, &b.applied
@@ -82,13 +76,14 @@ func (b *Broker) resetOverlay() {
 		}
 		b.addTarget(t)
 	}
-	now := b.now()
+	for receipt := range a.receipts.All() {
+		o.ids.Add(receipt)
+		b.uptimeBase.Add(max(receipt.Time-b.uptime(), 0))
+	}
+	now := b.uptime()
 	for name, p := range a.producers {
 		o.producers[name] = &producer{Producer: p.Clone(), leftAt: now}
 		o.outcomeBytes += p.Bytes()
-	}
-	for receipt := range a.receipts.All() {
-		o.ids.Add(receipt)
 	}
 	o.ids.Expire(now)
 	b.deleteOwnerless()

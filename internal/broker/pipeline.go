@@ -189,6 +189,7 @@ func (b *Broker) appendEntry() {
 // roll closes the active journal file, which is checkpointed once its entries are applied.
 func (b *Broker) roll(nextEntryBytes int, idle bool) {
 	p, file := &b.pipeline, b.journal.Roll(nextEntryBytes)
+	b.space.unmeasured += int64(max(nextEntryBytes-b.options.JournalFileBytes, 0))
 	p.closed, p.active = append(p.closed, closedFile{file, p.active}), load{}
 	b.addStep(step{closes: file, idle: idle})
 }

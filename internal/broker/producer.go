@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"sync"
+
 	"github.com/sluicemq/sluice/internal/dedupe"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -8,11 +10,15 @@ import (
 
 const maxProducerName = 64
 
+var errFenced = wire.Errorf(wire.Fenced, "a newer connection has the producer, or an earlier batch got no verdict")
+
 // producer is a client that numbers its messages, as the sequencer sees it.
 type producer struct {
 	dedupe.Producer
 	holder *Publisher // the only one that may send for it; nil while it is away
 	leftAt int64
+	// turn is held through each send, so that a new holder's live delivery cannot overtake the old one's.
+	turn *sync.Mutex
 }
 
 // NewPublisher returns a publisher, to be ended with Close. With a producer's name it can send
@@ -37,7 +43,14 @@ func (b *Broker) NewPublisher(name string) (*Publisher, error) {
 		}
 		producers[name] = &producer{}
 	}
-	producers[name].holder = p
+	held := producers[name]
+	if held.holder != nil {
+		held.holder.fenced.Store(true)
+	}
+	if held.turn == nil {
+		held.turn = new(sync.Mutex)
+	}
+	held.holder, p.turn = p, held.turn
 	return p, nil
 }
 
@@ -58,7 +71,7 @@ func (p *Publisher) Close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if held := p.held(); held != nil {
-		if held.holder, held.leftAt = nil, b.now(); held.Next() == 0 {
+		if held.holder, held.leftAt = nil, b.uptime(); held.Next() == 0 {
 			delete(b.overlay.producers, p.producer)
 		}
 	}
@@ -74,7 +87,7 @@ func (p *Publisher) admitProducer(batch wire.Batch, count int) (*producer, error
 	case p.producer == "":
 		return nil, wire.Errorf(wire.Invalid, "a numbered batch needs a session with a producer")
 	case held == nil:
-		return nil, wire.Errorf(wire.Fenced, "a newer connection has the producer, or an earlier batch got no verdict")
+		return nil, errFenced
 	case batch.Sequence-batch.Floor+uint64(count) > limit.ProducerWindow:
 		return nil, wire.Errorf(wire.Invalid, "more than %d messages of the producer are unanswered", limit.ProducerWindow)
 	case p.broker.overlay.outcomeBytes > limit.OutcomeBytes && batch.Sequence >= held.Next() && held.BytesFrom(batch.Floor) > limit.FairOutcomeBytes:

@@ -64,7 +64,9 @@ func TestAtomicPublishIsAllOrNothing(t *testing.T) {
 	r.store(push("t", "before"))
 	live, atomic := r.listen("t"), wire.Batch{Flags: wire.Atomic}
 	withID := recordWith("t", "b", wire.Attributes{ID: []byte("1")})
-	r.want(<-send(r.publisher(""), atomic, push("t", "a"), withID, record("nowhere", ""), push("t", "c")), "[ABORTED ABORTED NOROUTE ABORTED]")
+	r.want(<-send(r.publisher(""), atomic, push("t", "a"), withID, record("nowhere", ""), push("new", "c")), "[ABORTED ABORTED NOROUTE ABORTED]")
+	_, err := r.LogInfo("new")
+	r.wantCode(err, wire.NoLog)
 	r.want(live.drain(), "[]")
 	r.want(<-send(r.publisher(""), atomic, withID, push("u", "d")), "[1@1 1@0]")
 	r.want(r.read(wire.ReadOptions{Log: "t"}), "[before b]")
@@ -113,6 +115,45 @@ func TestIdempotencyIDs(t *testing.T) {
 	r.want(r.publish(with("a", "2")), "[1@4]")
 	r.restart()
 	r.want(r.publish(with("a", "2")), "[1@4]")
+}
+
+func TestAnIDAnswersOnlyForWhatWasStored(t *testing.T) {
+	r := start(t, broker.Options{})
+	id := (&wire.Attributes{ID: []byte("1")}).Append(nil)
+	r.must(r.publisher("").Cast(wire.Batch{Records: wire.AppendRecord(nil, "t", id, nil, false)}))
+	r.want(r.publish(wire.AppendRecord(nil, "t", id, nil, false)), "[NOROUTE]")
+	r.listen("t")
+	r.want(r.publish(wire.AppendRecord(nil, "t", id, nil, false), wire.AppendRecord(nil, "t", id, nil, true)), "[1@0 1@0]")
+}
+
+func TestAnOutageDoesNotAgeIDs(t *testing.T) {
+	r := start(t, broker.Options{})
+	message := wire.AppendRecord(nil, "t", (&wire.Attributes{ID: []byte("1")}).Append(nil), nil, true)
+	r.store(message)
+	r.must(r.Close())
+	r.advance(24 * time.Hour)
+	r.open()
+	r.want(r.publish(message), "[1@0]")
+}
+
+func TestAResendToALaterRunIsNotDeliveredLive(t *testing.T) {
+	r := start(t, broker.Options{})
+	live, p := r.listen("t"), r.publisher("client")
+	r.want(<-send(p, wire.Batch{Flags: wire.Resent, Sequence: 1, Floor: 1}, push("t", "resent")), "[1@0]")
+	r.want(<-send(p, wire.Batch{Sequence: 2, Floor: 2}, push("t", "new")), "[1@1]")
+	r.want(live.drain(), "[new]")
+}
+
+func TestANewConnectionDoesNotOvertakeLiveDelivery(t *testing.T) {
+	r := start(t, broker.Options{})
+	blocker := r.subscribe(wire.LiveOptions{Patterns: []string{"a"}, Overflow: wire.OverflowBlock, BufferBytes: 1, BlockMs: patience.Milliseconds()})
+	r.store(record("a", numbered(0, 2000)))
+	healthy, first := r.listen("a", "b"), record("a", numbered(1, 2000))
+	go send(r.publisher("client"), wire.Batch{Sequence: 1, Floor: 1}, first)
+	r.eventually("the first is sequenced", func() bool { return r.Stats().Published == 2 })
+	go send(r.publisher("client"), wire.Batch{Sequence: 1, Floor: 1}, first, record("b", numbered(2, 2000)))
+	blocker.Close()
+	r.wantNumbered(healthy.take(2), 1, 2, 2000)
 }
 
 func TestRequestAndReply(t *testing.T) {
@@ -197,6 +238,25 @@ func TestStalledSubscriptionsShareOneBudget(t *testing.T) {
 	if used := r.Stats().LiveBytes; used > limit.MinMemory/2 {
 		t.Fatalf("subscriptions hold %d bytes", used)
 	}
+}
+
+func TestStalledSubscriptionsOnQuietTopicsGiveMemoryBack(t *testing.T) {
+	r := start(t, broker.Options{MemoryBytes: limit.MinMemory})
+	var stalled []*receiver
+	for i := range 8 {
+		stalled = append(stalled, r.listen(fmt.Sprint("quiet/", i)))
+		r.store(record(fmt.Sprint("quiet/", i), strings.Repeat("x", 3<<20)))
+	}
+	healthy := r.listen("t")
+	r.eventually("memory is taken back", func() bool {
+		r.store(record("t", ""))
+		healthy.drain()
+		return r.Stats().LiveBytes < limit.MinMemory/4
+	})
+	r.flood("t", 1000)
+	r.wantNumbered(healthy.drain(), 0, 1000, 1000)
+	r.store(record("quiet/0", "next"))
+	r.want(stalled[0].take(1)[0].Lost, "1")
 }
 
 func TestSubscribingDuringABlockedBatch(t *testing.T) {

@@ -2,6 +2,8 @@ package broker
 
 import (
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/internal/dedupe"
 	"github.com/sluicemq/sluice/internal/disk"
@@ -12,6 +14,8 @@ import (
 type Publisher struct {
 	broker   *Broker
 	producer string
+	turn     *sync.Mutex // the producer's
+	fenced   atomic.Bool // by a newer connection
 }
 
 // Publish routes a batch, whose records it borrows until it returns. It may wait for room in the
@@ -35,6 +39,13 @@ func (p *Publisher) Cast(batch wire.Batch) error {
 }
 
 func (p *Publisher) send(batch wire.Batch, done func([]byte, error)) error {
+	if p.turn != nil {
+		p.turn.Lock()
+		defer p.turn.Unlock()
+		if p.fenced.Load() {
+			return errFenced
+		}
+	}
 	b, plan := p.broker, plans.Get().(*plan)
 	defer plan.release()
 	if err := b.route(plan, batch.Records, true); err != nil {
@@ -64,7 +75,9 @@ func (p *Publisher) send(batch wire.Batch, done func([]byte, error)) error {
 		}
 	}
 	b.counters.published.Add(uint64(plan.count))
-	b.deliverLive(plan, now, done == nil)
+	if batch.Flags&wire.Resent == 0 {
+		b.deliverLive(plan, now, done == nil)
+	}
 	return nil
 }
 
@@ -90,10 +103,16 @@ func (p *Publisher) sequence(plan *plan, batch wire.Batch, answer *step) error {
 	if repeats > 0 || plan.sinkVersion != b.router.sinkVersion {
 		_ = b.route(plan, batch.Records, true) // the records were found well-formed
 	}
+	var made []*target
 	if len(plan.missing) > 0 {
-		b.makeMissing(plan, batch.Records)
+		made = b.makeMissing(plan, batch.Records)
 	}
-	b.decide(plan, batch.Flags, answer.done == nil)
+	if aborted := b.decide(plan, batch, answer.done == nil); aborted {
+		b.pipeline.durable.operations = b.pipeline.durable.operations[:0] // they only defined what was made
+		for _, t := range made {
+			b.removeTarget(t)
+		}
+	}
 	if answer.done == nil {
 		return nil
 	}
@@ -112,12 +131,14 @@ func (p *Publisher) sequence(plan *plan, batch wire.Batch, answer *step) error {
 
 // makeMissing makes the sinks that the batch needs, and routes it again. A message whose sink cannot
 // be made is rejected with the reason.
-func (b *Broker) makeMissing(p *plan, records []byte) {
+func (b *Broker) makeMissing(p *plan, records []byte) (made []*target) {
 	refusal := b.space.refuse(0)
 	for _, name := range p.missing {
 		if b.overlay.targets[name] == nil && refusal == nil {
 			if err := b.sequenceCreate(name.implicit(), nil); err != nil {
 				refusal = wire.AsError(err)
+			} else {
+				made = append(made, b.overlay.targets[name])
 			}
 		}
 	}
@@ -127,6 +148,7 @@ func (b *Broker) makeMissing(p *plan, records []byte) {
 			s.err = refusal
 		}
 	}
+	return made
 }
 
 // appendOutcomes encodes the verdicts, and joins neighbours that one outcome can cover.

@@ -31,15 +31,15 @@ func (b *Broker) recover() error {
 		return err
 	}
 	at := decodeProgress(b.state.Get(progressKey))
-	recovered, err := b.openFiles(at, names)
+	recovered, err := b.openFiles(at)
 	if err != nil {
-		if b.state.Unreadable > 0 && wire.CodeOf(err) == wire.Damaged {
-			err = fmt.Errorf("%w; so an older state was used, and: %w", disk.Damage(state.FileName, b.state.Unreadable, "a record fails its checksum"), err)
-		}
-		return errors.Join(err, b.state.Close())
+		return errors.Join(b.blameState(err), b.state.Close())
 	}
 	b.queueRecovered(recovered)
 	if err = b.restore(at); err == nil {
+		err = b.store.CheckFiles(names) // once the sinks are there to be named
+	}
+	if err == nil {
 		err = b.replay()
 	}
 	if err == nil {
@@ -49,13 +49,21 @@ func (b *Broker) recover() error {
 		err = b.journal.RemoveLeftovers(at.generation)
 	}
 	if err != nil {
-		return errors.Join(err, b.release())
+		return errors.Join(b.blameState(err), b.release())
 	}
 	if recovered.Torn != "" {
 		b.options.Logger.Warn("the journal's last write was torn, so it was never acknowledged; it has been cut", "copy", recovered.Torn)
 	}
 	b.measureSpace()
 	return nil
+}
+
+// blameState names the likely cause of a missing file, if the state's last record could not be read.
+func (b *Broker) blameState(err error) error {
+	if b.state.Unreadable == 0 || wire.CodeOf(err) != wire.Damaged {
+		return err
+	}
+	return fmt.Errorf("%w; so an older state was used, and: %w", disk.Damage(state.FileName, b.state.Unreadable, "a record fails its checksum"), err)
 }
 
 // openState makes a first state only in a folder without data.
@@ -74,12 +82,9 @@ func openState(d disk.Disk, names map[string]bool) (*state.State, error) {
 	return s, errors.Join(s.Commit(state.Changes{progressKey: progress{}.encode()}), s.Close())
 }
 
-func (b *Broker) openFiles(at progress, names map[string]bool) (recovered journal.Recovered, err error) {
+func (b *Broker) openFiles(at progress) (recovered journal.Recovered, err error) {
 	o := &b.options
 	if b.store, err = segment.Open(o.Disk, b.state, o.JournalFileBytes); err != nil {
-		return recovered, err
-	}
-	if err := b.store.CheckFiles(names); err != nil {
 		return recovered, err
 	}
 	b.journal, recovered, err = journal.Open(journal.Options{Disk: o.Disk, FileBytes: o.JournalFileBytes, Generation: at.generation, Index: at.index})
@@ -94,6 +99,7 @@ func (b *Broker) openFiles(at progress, names map[string]bool) (recovered journa
 func (b *Broker) restore(at progress) error {
 	a := &b.applied
 	a.term, a.lastID, a.time = at.term, at.lastID, at.time
+	b.uptimeBase.Store(at.uptime)
 	saved := sink.SortSaved(b.state.Prefixed(sink.KeyPrefix))
 	for _, encoded := range b.state.Prefixed(definitionPrefix) {
 		d, err := decodeDefinition(encoded)
@@ -131,7 +137,7 @@ func (b *Broker) queueRecovered(r journal.Recovered) {
 		p.steps = append(p.steps, step{index: index, closes: file})
 	}
 	p.active = take(nil)
-	p.needsSeal, p.rested = !b.journal.Blank(), b.journal.Blank() && len(r.Closed) == 0
+	p.needsSeal = !b.journal.Blank()
 }
 
 // replay applies what is known to be committed. A node on its own commits all that it has.

@@ -38,10 +38,11 @@ func (b *Broker) Subscribe(o wire.LiveOptions, wake func()) (Flow, error) {
 		}
 	}
 	s, err := live.New(o, b.budgets.live, wake)
-	if err == nil {
-		err = b.router.subscribe(s, slices.Clone(o.Patterns))
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := b.router.subscribe(s, slices.Clone(o.Patterns)); err != nil {
+		s.End(err)
 		return nil, err
 	}
 	return liveFlow{s, &b.router}, nil

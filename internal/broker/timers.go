@@ -101,8 +101,8 @@ func (b *Broker) expire(t *ticks) {
 			}
 		}
 		if t.count%producerExpiryTicks == 0 {
-			b.expireProducers(b.now())
-			b.overlay.ids.Expire(b.now())
+			b.expireProducers(b.uptime())
+			b.overlay.ids.Expire(b.uptime())
 		}
 		return nil
 	})

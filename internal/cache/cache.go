@@ -13,8 +13,8 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/live"
 	"github.com/sluicemq/sluice/internal/segment"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/topic"
@@ -34,7 +34,7 @@ const (
 type Cache struct {
 	home   sink.Home
 	name   string
-	live   *buffer.Budget // for what waits for watchers
+	live   *live.Pool // for what waits for watchers
 	stream *segment.Stream
 
 	mu     sync.Mutex // covers the rest, and each reader's
@@ -73,8 +73,8 @@ func sizeOf(message []byte) int64 { return int64(len(message) + MessageBytes) }
 
 // New returns the cache that home.Saved describes, read from the disk, or an empty one. config has
 // passed Complete.
-func New(home sink.Home, live *buffer.Budget, config wire.CacheConfig) (*Cache, error) {
-	c := &Cache{home: home, name: config.Name, live: live, config: config, oldest: math.MaxInt64, readers: map[*Reader]struct{}{}}
+func New(home sink.Home, pool *live.Pool, config wire.CacheConfig) (*Cache, error) {
+	c := &Cache{home: home, name: config.Name, live: pool, config: config, oldest: math.MaxInt64, readers: map[*Reader]struct{}{}}
 	err := c.load(fmt.Sprintf("cache %q", config.Name))
 	c.home.Saved = nil
 	return c, err

@@ -20,7 +20,7 @@ func KeyOf(topic, id []byte) Key {
 // Receipt is the acknowledgement of a message that carried an idempotency id.
 type Receipt struct {
 	Key    Key
-	Time   int64
+	Time   int64 // by a clock that counts only while the broker runs
 	Offset int64
 	Stored int
 }

@@ -96,7 +96,7 @@ func checkSession(options wire.SessionOptions) error {
 func (c *connection) openSession(args *arguments) error {
 	var options wire.SessionOptions
 	args.json("the options", &options)
-	if err := cmp.Or(args.end(), checkSession(options)); err != nil {
+	if err := cmp.Or(args.end(), checkSession(options), options.Check()); err != nil {
 		return err
 	}
 	if c.session != nil {
@@ -124,6 +124,7 @@ func (c *connection) openSession(args *arguments) error {
 		Version:         wire.Version,
 		MaxMessageBytes: c.server.messageBytes,
 		DeduplicationMs: limit.DeduplicationTime.Milliseconds(),
+		Boot:            c.broker.Boot(),
 	})
 	if interval > 0 {
 		c.flushAnswers()

@@ -23,14 +23,14 @@ type parcel struct {
 	holders atomic.Int32
 }
 
-func newParcel(budget *buffer.Budget, b *buffer.Buffer, shared bool) *parcel {
+func newParcel(budget *Pool, b *buffer.Buffer, shared bool) *parcel {
 	budget.Take(cap(b.B))
 	p := &parcel{Buffer: b, shared: shared}
 	p.holders.Store(1)
 	return p
 }
 
-func (p *parcel) drop(budget *buffer.Budget) {
+func (p *parcel) drop(budget *Pool) {
 	if p.holders.Add(-1) == 0 {
 		budget.Give(cap(p.B))
 		p.Release()
@@ -40,6 +40,9 @@ func (p *parcel) drop(budget *buffer.Budget) {
 // Deliver offers a run, which it borrows, to each subscription. It waits for those that block, until
 // stop is closed. It returns how many messages were dropped to make room.
 func Deliver(subscriptions []*Subscription, run wire.Run, stop <-chan struct{}) (dropped int) {
+	if len(subscriptions) > 0 {
+		dropped = subscriptions[0].budget.reclaim()
+	}
 	var shared *parcel
 	if len(subscriptions) > 1 && run.Size() >= shareBytes {
 		budget := subscriptions[0].budget

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -21,8 +22,10 @@ type Subscription struct {
 	overflow wire.Overflow
 	maxBytes int
 	block    time.Duration
-	budget   *buffer.Budget
+	budget   *Pool
 	wake     func()
+
+	unreadSince atomic.Int64 // since the process started; 0 while nothing waits
 
 	mu      sync.Mutex // covers the rest
 	parcels []*parcel
@@ -33,8 +36,8 @@ type Subscription struct {
 	ended   error
 }
 
-// New checks the options, apart from their patterns. All subscriptions of a broker share one budget.
-func New(o wire.LiveOptions, budget *buffer.Budget, wake func()) (*Subscription, error) {
+// New checks the options, apart from their patterns. The subscription must be ended with End.
+func New(o wire.LiveOptions, budget *Pool, wake func()) (*Subscription, error) {
 	s := &Subscription{
 		overflow: cmp.Or(o.Overflow, wire.OverflowDrop), maxBytes: cmp.Or(o.BufferBytes, limit.DefaultLiveBytes),
 		block: cmp.Or(wire.Duration(o.BlockMs), limit.DefaultBlock), budget: budget, wake: wake, asleep: true,
@@ -52,8 +55,12 @@ func New(o wire.LiveOptions, budget *buffer.Budget, wake func()) (*Subscription,
 	if s.block < 0 || s.block > limit.MaxBlock {
 		return nil, wire.Errorf(wire.Invalid, "a subscription can block a publisher for at most %v", limit.MaxBlock)
 	}
+	budget.track(s, true)
 	return s, nil
 }
+
+// assuredBytes of backlog, enough for any one client's batch, do not depend on what others have left.
+const assuredBytes = 2 * frameBytes
 
 // fits says whether size more bytes may wait. A backlog may not exceed what is left of the budget,
 // so stalled subscriptions, however many, always leave some to those that keep up.
@@ -62,7 +69,7 @@ func (s *Subscription) fits(size int) bool {
 	if len(s.parcels) == 0 {
 		return left > -s.budget.Limit() || s.overflow == wire.OverflowBlock
 	}
-	return s.bytes+size <= s.maxBytes && int64(s.bytes) <= left
+	return s.bytes+size <= s.maxBytes && (int64(s.bytes) <= left || s.bytes <= assuredBytes && left > -s.budget.Limit()/2)
 }
 
 func (s *Subscription) offer(run wire.Run, shared *parcel, stop <-chan struct{}) (dropped int) {
@@ -82,14 +89,34 @@ func (s *Subscription) offer(run wire.Run, shared *parcel, stop <-chan struct{})
 			s.lost += uint64(run.Count)
 			return dropped + run.Count
 		default:
-			oldest := s.pop()
-			s.lost, dropped = s.lost+uint64(oldest.count), dropped+oldest.count
-			oldest.drop(s.budget)
+			dropped += s.dropOldest()
 		}
 	}
 	if s.asleep {
 		s.asleep = false
 		s.wake()
+	}
+	return dropped
+}
+
+func (s *Subscription) dropOldest() (dropped int) {
+	oldest := s.pop()
+	dropped = oldest.count
+	s.lost += uint64(dropped)
+	oldest.drop(s.budget)
+	return dropped
+}
+
+// shed gives memory back until there is enough, as the subscription's policy allows.
+func (s *Subscription) shed(stalled time.Duration, enough func() bool) (dropped int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.overflow == wire.OverflowDrop {
+		for len(s.parcels) > 0 && !enough() {
+			dropped += s.dropOldest()
+		}
+	} else if len(s.parcels) > 0 && (s.overflow == wire.OverflowDisconnect || stalled > s.block) {
+		s.end(wire.Errorf(wire.Slow, "the subscription left %d bytes unread for %v while the broker was short of memory", s.bytes, stalled.Round(time.Millisecond)))
 	}
 	return dropped
 }
@@ -113,7 +140,9 @@ func (s *Subscription) add(run wire.Run, shared *parcel) bool {
 		} else {
 			last = newParcel(s.budget, sink.NewFrame(size), false)
 		}
-		s.parcels, s.bytes = append(s.parcels, last), s.bytes+cap(last.B)
+		if s.parcels, s.bytes = append(s.parcels, last), s.bytes+cap(last.B); len(s.parcels) == 1 {
+			s.unreadSince.Store(int64(time.Since(started)) | 1)
+		}
 	}
 	if shared == nil {
 		last.B, last.count = run.Append(last.B), last.count+run.Count
@@ -145,6 +174,7 @@ func (s *Subscription) pop() *parcel {
 	p := s.parcels[0]
 	if s.parcels[0] = nil; len(s.parcels) == 1 {
 		s.parcels = s.parcels[:0]
+		s.unreadSince.Store(0)
 	} else {
 		s.parcels = s.parcels[1:]
 	}
@@ -174,7 +204,9 @@ func (s *Subscription) Next(maxBytes int) (*buffer.Buffer, error) {
 		s.budget.Give(cap(frame.B))
 	}
 	(&wire.Delivery{Lost: s.lost}).PutHeader(frame.B)
-	s.lost = 0
+	if s.lost = 0; len(s.parcels) > 0 {
+		s.unreadSince.Store(int64(time.Since(started)) | 1)
+	}
 	s.wakePublishers()
 	return frame, nil
 }
@@ -208,6 +240,7 @@ func (s *Subscription) end(cause error) {
 		s.pop().drop(s.budget)
 	}
 	s.ended = cause
+	s.budget.track(s, false)
 	s.wakePublishers()
 	s.wake()
 }

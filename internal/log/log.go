@@ -144,6 +144,8 @@ func (l *Log) Notify() {
 	if l.memory {
 		l.freeMemory()
 	}
+	first, _ := l.bounds()
+	l.stream.Release(first)
 	l.waiters.WakeAll()
 }
 

@@ -76,7 +76,7 @@ func (l *Log) Read(o wire.ReadOptions, wake func()) (*Reader, wire.ReadStart, er
 	if o.Count > 0 {
 		r.left = uint64(o.Count)
 	}
-	return r, wire.ReadStart{Offset: int64(r.next), End: int64(next), Epoch: epoch}, nil
+	return r, wire.ReadStart{Offset: int64(r.next), End: int64(next), AtPosition: saved, Epoch: epoch}, nil
 }
 
 func (r *Reader) seekTime(first, next uint64) error {

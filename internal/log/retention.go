@@ -26,7 +26,7 @@ func (l *Log) Expired(now int64) (change []byte, err error) {
 	}
 	if maxAge := min(int64(wire.Duration(config.MaxAgeMs)), now); maxAge > 0 && now >= known.youngUntil {
 		if offset, err = l.stream.SeekTime(now - maxAge); err == nil && offset <= first {
-			known.youngUntil = l.timeOf(first) + maxAge
+			known.youngUntil = min(l.timeOf(first), now) + maxAge
 		}
 	}
 	if config.MaxBytes > 0 && next != known.smallUntil && err == nil {

@@ -81,6 +81,11 @@ func (q *Queue) Notify() {
 	q.mu.Lock()
 	if q.memory {
 		q.freeMemory()
+	} else if q.removedSeen != q.ledger.removed.Count {
+		q.removedSeen = q.ledger.removed.Count
+		for _, l := range q.ledger.lanes {
+			l.stream.Release(l.unsettled.from(0).First)
+		}
 	}
 	q.unlock(q.now(), false)
 }

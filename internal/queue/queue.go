@@ -57,6 +57,7 @@ type Queue struct {
 	open        int    // as counted in host.open
 	memoryBytes int64  // that a memory-only queue's runs take
 	memoryKept  int64  // of those, what the last search for settled runs left
+	removedSeen int64  // by the last Notify
 	timer       *time.Timer
 	timerAt     int64
 	called      bool

@@ -90,5 +90,6 @@ func (x *builder) finish(stream *Stream) *extent {
 	}
 	x.w.write(x.index)
 	e.indexSum = x.w.takeSum()
+	x.w.extents = append(x.w.extents, e)
 	return e
 }

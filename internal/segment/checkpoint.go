@@ -20,7 +20,9 @@ type Checkpoint struct {
 	Generation   uint64
 	JournalBytes int
 	Idle         bool // compact sparse files without waiting for them to rest
-	Tight        bool // the disk is nearly full: write no more than is necessary
+	// Tight says that the disk is full: write no more than is necessary, and leave out what
+	// Stream.Release has given up since. With no Changes, that frees the files that held only such ids.
+	Tight bool
 	// OnDamage hears of damage met while moving extents. Those stay where they are.
 	OnDamage func(error)
 
@@ -98,7 +100,6 @@ func (s *Store) adopt(c *Checkpoint) error {
 		}
 		m.edit.added = append(m.edit.added, b.finish(m.edit.stream))
 	}
-	c.adopted.size = w.position()
 	return w.finish()
 }
 

@@ -125,6 +125,7 @@ type extent struct {
 	indexPosition int64
 	indexSize     int
 	indexSum      uint32
+	fileBytes     int64 // the file's size when the extent was written, with what follows it there
 
 	liveBytes int64 // an estimate of what is still needed; belongs to the checkpoint
 }
@@ -136,7 +137,7 @@ func (e *extent) key() string {
 func (e *extent) encode() []byte {
 	return wire.AppendUints(nil, version, e.stream.id.Sink, uint64(e.stream.id.Lane), e.First, e.End,
 		uint64(e.file.id.kind), e.file.id.number, e.count, uint64(e.recordBytes), uint64(e.lastTime),
-		uint64(e.indexPosition), uint64(e.indexSize), uint64(e.indexSum))
+		uint64(e.indexPosition), uint64(e.indexSize), uint64(e.indexSum), uint64(e.fileBytes))
 }
 
 func decodeExtent(value []byte) (e *extent, stream StreamID, file fileID, err error) {
@@ -149,7 +150,7 @@ func decodeExtent(value []byte) (e *extent, stream StreamID, file fileID, err er
 	file = fileID{fileKind(d.Uint()), d.Uint()}
 	e.count, e.recordBytes, e.lastTime = d.Uint(), int64(d.Uint()), int64(d.Uint())
 	e.indexPosition, e.indexSize, e.indexSum = int64(d.Uint()), int(d.Uint()), uint32(d.Uint())
-	if d.Failed() || file.kind > adopted || e.count == 0 {
+	if e.fileBytes = int64(d.Uint()); d.Failed() || file.kind > adopted || e.count == 0 {
 		return nil, stream, file, disk.Damage(state.FileName, 0, "an extent of sink %d is malformed", stream.Sink)
 	}
 	e.liveBytes = e.recordBytes

@@ -65,7 +65,14 @@ func (s *Store) plan(c *Checkpoint) *plan {
 	})
 	start, _ := slices.BinarySearchFunc(c.Changes, s.resumeAt, func(c Change, sink uint64) int { return cmp.Compare(c.Stream.id.Sink, sink) })
 	for i := range c.Changes {
-		p.place(c.Changes[(start+i)%len(c.Changes)], c.JournalBytes)
+		change := c.Changes[(start+i)%len(c.Changes)]
+		if c.Tight {
+			change.Keep = change.Keep.from(change.Stream.released.Load())
+		}
+		p.place(change, c.JournalBytes)
+	}
+	if c.Tight && len(c.Changes) == 0 {
+		p.shed()
 	}
 	p.compact(c.Idle)
 	return p
@@ -180,6 +187,17 @@ func smallSuffix(extents []*extent) []*extent {
 		behind += extents[i-1].liveBytes
 	}
 	return extents[i:]
+}
+
+// shed removes the extents that hold only released ids.
+func (p *plan) shed() {
+	for _, f := range p.store.files {
+		for x := range f.extents {
+			if x.End <= x.stream.released.Load() {
+				p.editOf(x.stream).remove(x)
+			}
+		}
+	}
 }
 
 // compact moves what is still needed out of sparse files.

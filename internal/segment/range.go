@@ -1,6 +1,10 @@
 package segment
 
-import "sort"
+import (
+	"math"
+	"slices"
+	"sort"
+)
 
 // Range is the ids from First up to, but without, End.
 type Range struct{ First, End uint64 }
@@ -20,6 +24,15 @@ func (rs Ranges) touching(r Range) Ranges {
 // covers is a quick test that says yes for most runs that are wholly needed: those in the last range.
 func (rs Ranges) covers(r Range) bool {
 	return len(rs) > 0 && rs[len(rs)-1].First <= r.First && r.End <= rs[len(rs)-1].End
+}
+
+// from returns the ranges without the ids before id.
+func (rs Ranges) from(id uint64) Ranges {
+	rs = slices.Clone(rs.touching(Range{id, math.MaxUint64}))
+	if len(rs) > 0 {
+		rs[0].First = max(rs[0].First, id)
+	}
+	return rs
 }
 
 // count returns how many ids of r are in the ranges.

@@ -2,6 +2,7 @@ package segment
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-// readAt fills b from e's file. A file that is short or gone is damage to ids.
+// readAt fills b from e's file. A file that is short, gone or unreadable is damage to ids.
 func (s *Store) readAt(e *extent, b []byte, position int64, ids Range) error {
 	err := s.handles.read(e.file, b, position)
 	switch {
@@ -18,6 +19,8 @@ func (s *Store) readAt(e *extent, b []byte, position int64, ids Range) error {
 		return e.damage(position, ids, "the file was shortened")
 	case errors.Is(err, fs.ErrNotExist):
 		return e.damage(position, ids, "the file is missing")
+	case err != nil && !errors.Is(err, disk.ErrFull):
+		return e.damage(position, ids, fmt.Sprintf("it cannot be read (%v)", err))
 	}
 	return err
 }

@@ -73,6 +73,9 @@ func Open(d disk.Disk, st *state.State, journalFileBytes int) (*Store, error) {
 			s.lastNumber = max(s.lastNumber, id.number)
 		}
 	}
+	for _, f := range s.files {
+		s.addLive(f, 0)
+	}
 	return s, nil
 }
 
@@ -129,7 +132,7 @@ func (s *Store) link(e *extent) {
 		f.extents, s.files[f.id] = map[*extent]struct{}{}, f
 	}
 	f.extents[e] = struct{}{}
-	f.size = max(f.size, e.indexPosition+int64(e.indexSize))
+	f.size = max(f.size, e.fileBytes)
 	s.addLive(f, e.liveBytes)
 }
 
@@ -143,7 +146,7 @@ func (s *Store) addLive(f *file, bytes int64) {
 	f.liveBytes += bytes
 	f.changedAt = s.checkpoints
 	// A file that only loses to its run headers and index is not sparse: a copy would be no smaller.
-	if bytes < 0 && f.liveBytes < f.size/3 && f.size-f.liveBytes > s.sizes.wasteBytes {
+	if bytes <= 0 && f.liveBytes < f.size/3 && f.size-f.liveBytes > s.sizes.wasteBytes {
 		s.sparse[f] = struct{}{}
 	} else if bytes > 0 {
 		delete(s.sparse, f)

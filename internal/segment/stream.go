@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -26,6 +27,8 @@ type Stream struct {
 	tail      []tailRun // ascending, after the extents
 	next      uint64
 	tailBytes int64 // of the records of every run ever appended
+
+	released atomic.Uint64 // see Release
 
 	// These belong to the checkpoint.
 	keep    Ranges // as last told
@@ -65,6 +68,10 @@ func (s *Stream) Next() uint64 {
 	defer s.mu.RUnlock()
 	return s.next
 }
+
+// Release says that an applied change has made the ids before id needless. Checkpoints learn that in
+// their turn; this is for one that is stuck on a full disk, and would keep that turn from coming.
+func (s *Stream) Release(id uint64) { s.released.Store(id) }
 
 // Forget drops the runs that lie wholly before id from a stream that is never checkpointed, and
 // returns the memory that this frees.

@@ -14,6 +14,7 @@ type fileWriter struct {
 	handle  disk.File
 	pending []byte // not yet written; aligned, in the store's scratch region
 	written int64
+	extents []*extent // that it has written
 	err     error
 
 	sum    uint32 // of what was written since the last takeSum, up to summed
@@ -65,6 +66,9 @@ func (w *fileWriter) flush() {
 
 // finish syncs and closes the file.
 func (w *fileWriter) finish() error {
+	for _, e := range w.extents {
+		e.fileBytes = w.position()
+	}
 	if w.flush(); w.err == nil {
 		w.err = w.handle.Sync()
 	}

@@ -21,8 +21,11 @@ const (
 	Request
 	// Last, on an empty batch, lets the broker forget the producer.
 	Last
+	// Resent marks a batch that was first sent to an earlier run of the broker. That run may have
+	// delivered it live and then lost it, so it is not delivered live again.
+	Resent
 
-	knownBatchFlags = Atomic | Request | Last
+	knownBatchFlags = Atomic | Request | Last | Resent
 )
 
 // Batch is a batch taken apart.

@@ -49,6 +49,8 @@ type ReadOptions struct {
 type ReadStart struct {
 	Offset int64 `json:"offset"`
 	End    int64 `json:"end"` // the log's next offset at the time
+	// AtPosition says that a saved position decided the offset.
+	AtPosition bool `json:"at_position,omitempty"`
 	// Epoch changes when a log is made again or a memory-only log restarts. It is empty while the
 	// log does not exist; then the first delivery carries it in Tag, as every log delivery does.
 	Epoch string `json:"epoch,omitempty"`

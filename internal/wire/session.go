@@ -32,6 +32,8 @@ type SessionInfo struct {
 	Version         int   `json:"version"`
 	MaxMessageBytes int   `json:"max_message_bytes"`
 	DeduplicationMs int64 `json:"deduplication_ms"`
+	// Boot is below 2^53, and differs with every run of the broker.
+	Boot uint64 `json:"boot"`
 }
 
 // Overflow says what happens when a live subscription's buffer is full.
