@@ -21,11 +21,11 @@ func (a *app) benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure a broker in a few seconds",
-		Long: `Measure live delivery, durable publishing and replay. Only messages that were
-received or acknowledged count, and their order is checked.
+		Long: `Measure live delivery, durable publishing, replay and a queue. Only messages that
+were received or acknowledged count, and their order is checked.
 
-With --server or ` + serverVariable + ` it loads that broker, and deletes its log
-afterwards. Otherwise it starts a temporary broker in this process.`,
+With --server or ` + serverVariable + ` it loads that broker, and deletes its log and
+queue afterwards. Otherwise it starts a temporary broker in this process.`,
 		Args: takes(0),
 	}
 	cmd.Flags().Var(sizeValue(&size), "size", "of each payload, at least 8 bytes")
@@ -81,17 +81,20 @@ func (a *app) bench(ctx context.Context, size int, duration time.Duration) (resu
 		}
 		defer (*client).Close()
 	}
-	// A log with a wide pattern would keep the load, and could lose its own messages to retention.
+	// A sink with a wide pattern would keep the load, and could lose its own messages to retention.
 	if ack, err := b.sender.Publish(ctx, b.topic, nil); err != nil && !errors.Is(err, sluice.ErrNoRoute) {
 		return nil, err
 	} else if ack.Stored > 0 {
-		return nil, fmt.Errorf("a log on this broker stores the topic %s, so the benchmark would fill it; exclude it with the pattern '!sluice-bench/>'", b.topic)
+		return nil, fmt.Errorf("a log, queue or cache on this broker stores the topic %s, so the benchmark would fill it; exclude it with the pattern '!sluice-bench/>'", b.topic)
 	}
 	defer func() {
 		last, cancel := cleanUpContext(ctx)
 		defer cancel()
 		if failed := b.sender.DeleteLog(last, b.topic); failed != nil && !errors.Is(failed, sluice.ErrNoLog) {
 			err = errors.Join(err, fmt.Errorf("the log %s is left behind: %w", b.topic, failed))
+		}
+		if failed := b.sender.DeleteQueue(last, b.topic); failed != nil && !errors.Is(failed, sluice.ErrNoQueue) {
+			err = errors.Join(err, fmt.Errorf("the queue %s is left behind: %w", b.topic, failed))
 		}
 	}()
 	a.note("measuring %s with payloads of %s", b.sender.Addr(), formatSize(int64(size)))

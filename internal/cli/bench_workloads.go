@@ -24,6 +24,8 @@ var workloads = []struct {
 	{"durable, one at a time", (*benchmark).oneAtATime},
 	{"durable, streaming", (*benchmark).streaming},
 	{"replay", (*benchmark).replay},
+	{"queue, send", (*benchmark).fillQueue},
+	{"queue, consume and acknowledge", (*benchmark).drainQueue},
 }
 
 type benchResult struct {
@@ -42,10 +44,10 @@ func resultSince(began time.Time, messages int64) benchResult {
 // benchmark is the state that the workloads share. One goroutine runs them.
 type benchmark struct {
 	sender, receiver *sluice.Client
-	topic            string // also the log's name
+	topic            string // also the name of the log and of the queue
 	payload          []byte
 	duration         time.Duration
-	stored           int64
+	stored, queued   int64
 }
 
 // load calls send with payloads numbered from first, for the duration or up to most times.
@@ -59,7 +61,7 @@ func (b *benchmark) load(ctx context.Context, first, most int64, send func(seque
 	return sent, cmp.Or(err, context.Cause(ctx))
 }
 
-// storable is how many messages each of the two durable workloads may add.
+// storable is how many messages each workload that stores them may add.
 func (b *benchmark) storable() int64 {
 	return limit.BenchStoredBytes / 2 / int64(len(b.payload)+len(b.topic))
 }

@@ -28,18 +28,32 @@ func (a *app) complete(cmd *cobra.Command, typed string, list func(context.Conte
 	}), cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeLog completes a first argument that names a log.
-func (a *app) completeLog(cmd *cobra.Command, arguments []string, typed string) ([]string, cobra.ShellCompDirective) {
-	if len(arguments) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	return a.complete(cmd, typed, func(ctx context.Context, client *sluice.Client) (names []string) {
-		logs, _ := client.Logs(ctx)
-		for _, log := range logs {
-			names = append(names, log.Name)
+// completeName completes a first argument with the name of one of the things that list returns.
+func completeName[T any](a *app, list func(*sluice.Client, context.Context) ([]T, error), nameOf func(T) string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, arguments []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(arguments) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return names
-	})
+		return a.complete(cmd, typed, func(ctx context.Context, client *sluice.Client) (names []string) {
+			all, _ := list(client, ctx)
+			for _, one := range all {
+				names = append(names, nameOf(one))
+			}
+			return names
+		})
+	}
+}
+
+func (a *app) completeLog(cmd *cobra.Command, arguments []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return completeName(a, (*sluice.Client).Logs, func(log sluice.LogInfo) string { return log.Name })(cmd, arguments, typed)
+}
+
+func (a *app) completeQueue(cmd *cobra.Command, arguments []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return completeName(a, (*sluice.Client).Queues, func(q sluice.QueueInfo) string { return q.Name })(cmd, arguments, typed)
+}
+
+func (a *app) completeCache(cmd *cobra.Command, arguments []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return completeName(a, (*sluice.Client).Caches, func(c sluice.CacheInfo) string { return c.Name })(cmd, arguments, typed)
 }
 
 // completePosition completes a position of the log that the only argument so far names.

@@ -21,20 +21,20 @@ const (
 func (a *app) hosts() string { return cmp.Or(a.server, os.Getenv(serverVariable)) }
 
 // connect returns a client of the user's broker. An endless command, by default, outlasts any outage.
-func (a *app) connect(ctx context.Context, endless bool) (*sluice.Client, error) {
+func (a *app) connect(ctx context.Context, endless bool, options ...sluice.Option) (*sluice.Client, error) {
 	retries := int(limit.CommandReconnect / retryWait)
 	if a.root.PersistentFlags().Changed("reconnect") {
 		retries = int((a.reconnect + retryWait - 1) / retryWait)
 	} else if endless {
 		retries = sluice.Forever
 	}
-	client, err := sluice.Connect(ctx, a.hosts(),
+	client, err := sluice.Connect(ctx, a.hosts(), append([]sluice.Option{
 		sluice.WithName("sluice command"),
 		sluice.WithRetryWait(retryWait),
 		sluice.WithReconnectRetries(retries),
 		sluice.WithEventHandler(a.showEvent),
 		sluice.WithErrorHandler(func(error) {}), // what ends a command reaches it as a result too
-	)
+	}, options...)...)
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 		return nil, withHint(err, "start a broker with `sluice serve`, or name a running one with --server or %s", serverVariable)
 	}
@@ -59,6 +59,17 @@ func (a *app) connected(run func(ctx context.Context, client *sluice.Client, arg
 		}
 		err = run(ctx, client, arguments)
 		return cmp.Or(err, client.Close())
+	}
+}
+
+// lingering returns a context that ends some time after ctx, for a call that should be finished
+// even after a signal, and may take any time until then.
+func lingering(ctx context.Context, extra time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	unwatch := context.AfterFunc(ctx, func() { time.AfterFunc(extra, cancel) })
+	return later, func() {
+		unwatch()
+		cancel()
 	}
 }
 

@@ -53,8 +53,10 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 		a.warn("%s\nusage: %s\n`%s --help` says more", strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath())
 		return exitUsage
 	}
-	if errors.Is(err, sluice.ErrNoLog) {
-		err = withHint(err, "`sluice log list` shows the logs, and `sluice log create NAME` makes one")
+	for kind, missing := range map[string]error{"log": sluice.ErrNoLog, "queue": sluice.ErrNoQueue, "cache": sluice.ErrNoCache} {
+		if errors.Is(err, missing) {
+			err = withHint(err, "`sluice %[1]s list` shows the %[1]ss, and `sluice %[1]s create NAME` makes one", kind)
+		}
 	}
 	a.warn("%v", err)
 	if stopped, ok := errors.AsType[interruption](err); ok {

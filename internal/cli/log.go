@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +11,8 @@ import (
 func (a *app) logCommand() *cobra.Command {
 	return group("log", "Write, read and manage durable logs",
 		a.logCreateCommand(), a.logUpdateCommand(), a.logListCommand(), a.logInfoCommand(), a.logPushCommand(),
-		a.logReadCommand(), a.logPurgeCommand(), a.logDeleteCommand(), a.logPositionCommand())
+		a.logReadCommand(), a.logPurgeCommand(), a.logPositionCommand(),
+		a.deleteCommand("Remove a log with its messages and positions", a.completeLog, (*sluice.Client).DeleteLog))
 }
 
 func retentionFlags(cmd *cobra.Command, config *sluice.LogConfig) {
@@ -35,11 +35,7 @@ A pattern that starts with ! excludes topics. By default nothing is ever removed
 	cmd.Flags().BoolVar(&config.Memory, "memory", false, "keep the messages in memory only")
 	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
 		config.Name, config.Patterns = arguments[0], arguments[1:]
-		err := client.CreateLog(ctx, config)
-		if errors.Is(err, sluice.ErrExists) {
-			return withHint(err, "`sluice log info %[1]s` shows it, and `sluice log update %[1]s` changes it", shellWord(config.Name))
-		}
-		return err
+		return explainExists(client.CreateLog(ctx, config), "log", config.Name)
 	}))
 }
 
@@ -57,11 +53,12 @@ func (a *app) logUpdateCommand() *cobra.Command {
 	retentionFlags(cmd, &config)
 	noPatterns := cmd.Flags().Bool("no-patterns", false, "remove all patterns")
 	cmd.PreRunE = func(cmd *cobra.Command, arguments []string) error {
-		if config.Patterns = arguments[1:]; *noPatterns && len(config.Patterns) > 0 {
-			return usageError("give patterns or --no-patterns, not both")
+		patterns, err := newPatterns(arguments[1:], *noPatterns)
+		if err != nil {
+			return err
 		}
 		change = sluice.LogChange{
-			Patterns: pointerIf(*noPatterns || len(config.Patterns) > 0, config.Patterns),
+			Patterns: patterns,
 			MaxAge:   pointerIf(cmd.Flags().Changed("max-age"), config.MaxAge),
 			MaxBytes: pointerIf(cmd.Flags().Changed("max-bytes"), config.MaxBytes),
 			MaxCount: pointerIf(cmd.Flags().Changed("max-count"), config.MaxCount),
@@ -74,13 +71,6 @@ func (a *app) logUpdateCommand() *cobra.Command {
 	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
 		return client.UpdateLog(ctx, arguments[0], change)
 	}))
-}
-
-func pointerIf[T any](given bool, value T) *T {
-	if !given {
-		return nil
-	}
-	return &value
 }
 
 func (a *app) logPurgeCommand() *cobra.Command {
@@ -100,18 +90,5 @@ func (a *app) logPurgeCommand() *cobra.Command {
 			return client.PurgeLog(ctx, arguments[0])
 		}
 		return client.PurgeLogBefore(ctx, arguments[0], before)
-	}))
-}
-
-func (a *app) logDeleteCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "delete NAME",
-		Short:             "Remove a log with its messages and positions",
-		SuggestFor:        []string{"rm", "remove"},
-		Args:              takes(0, "NAME"),
-		ValidArgsFunction: a.completeLog,
-	}
-	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
-		return client.DeleteLog(ctx, arguments[0])
 	}))
 }

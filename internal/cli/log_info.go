@@ -30,7 +30,7 @@ func (a *app) logListCommand() *cobra.Command {
 		rows := [][]string{{"NAME", "MESSAGES", "SIZE", "OFFSETS", "RETENTION", "PATTERNS"}}
 		for _, log := range logs {
 			rows = append(rows, []string{log.Name, humanize.Comma(log.Next - log.First), formatSize(log.Bytes),
-				describeOffsets(log), describeRetention(log), describePatterns(log)})
+				describeOffsets(log), describeRetention(log), describePatterns(log.Patterns)})
 		}
 		return printTable(rows)
 	}))
@@ -49,7 +49,7 @@ func (a *app) logInfoCommand() *cobra.Command {
 		}
 		rows := [][]string{
 			{"name", log.Name},
-			{"patterns", describePatterns(log)},
+			{"patterns", describePatterns(log.Patterns)},
 			{"retention", describeRetention(log)},
 			{"messages", humanize.Comma(log.Next - log.First)},
 			{"size", formatSize(log.Bytes)},
@@ -86,8 +86,6 @@ func describeOffsets(log sluice.LogInfo) string {
 	}
 	return fmt.Sprintf("%d-%d", log.First, log.Next-1)
 }
-
-func describePatterns(log sluice.LogInfo) string { return cmp.Or(strings.Join(log.Patterns, " "), "-") }
 
 func describeRetention(log sluice.LogInfo) string {
 	var limits []string

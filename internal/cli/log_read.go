@@ -176,8 +176,8 @@ func (s *positionSaver) save(ctx context.Context) (err error) {
 		return nil
 	}
 	// The position will survive a power cut, so the file must too.
-	if _, toFile := regularSize(os.Stdout); toFile && s.unsynced == nil {
-		s.unsynced = os.Stdout.Sync()
+	if s.unsynced == nil {
+		s.unsynced = syncOutput()
 	}
 	if err = s.unsynced; err == nil {
 		err = s.client.SavePosition(ctx, s.log, s.name, written)

@@ -41,3 +41,22 @@ func printTable(rows [][]string) error {
 	must(table.Flush())
 	return pipe.Write(os.Stdout, text.Bytes())
 }
+
+// labelled returns a row for each line, with the label on the first.
+func labelled(label string, lines []string) (rows [][]string) {
+	for _, line := range lines {
+		rows, label = append(rows, []string{label, line}), ""
+	}
+	return rows
+}
+
+// phrases collects the parts of a description that apply.
+type phrases []string
+
+func (p *phrases) add(applies bool, format string, arguments ...any) {
+	if applies {
+		*p = append(*p, fmt.Sprintf(format, arguments...))
+	}
+}
+
+func (p phrases) String() string { return strings.Join(p, ", ") }

@@ -3,11 +3,15 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice"
 	"github.com/sluicemq/sluice/internal/cli/pipe"
+	"github.com/sluicemq/sluice/internal/limit"
 )
 
 const sendHelp = `
@@ -20,7 +24,7 @@ func (a *app) pubCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pub TOPIC [MESSAGE...]",
 		Short: "Publish messages to a topic",
-		Long:  "Publish to the subscriptions and logs that match a topic." + sendHelp,
+		Long:  "Publish to the subscriptions, logs, queues and caches that match a topic." + sendHelp,
 		Example: `  sluice pub orders/eu/42 "42 pencils" -H source=shop
   tail -f app.log | sluice pub logs/app --direct
   sluice pub images/logo --file logo.png
@@ -53,18 +57,42 @@ func (a *app) logPushCommand() *cobra.Command {
 	return a.command(cmd, a.sendAction(&f))
 }
 
+func (a *app) queueSendCommand() *cobra.Command {
+	f := sendFlags{toQueue: true}
+	cmd := &cobra.Command{
+		Use:        "send NAME [MESSAGE...]",
+		Short:      "Send messages to a queue, which is made if needed",
+		SuggestFor: []string{"push", "pub", "add"},
+		Long:       "Send to a queue, which is made if needed." + sendHelp,
+		Example: `  sluice queue send jobs "resize 42" --key customer-7
+  sluice queue send reminders "call back" --delay 2h
+  sluice queue send jobs < jobs.txt`,
+		Args:              takes(unbounded, "NAME"),
+		ValidArgsFunction: a.completeQueue,
+	}
+	f.add(cmd)
+	return a.command(cmd, a.sendAction(&f))
+}
+
 // sendFlags are those of every command that sends many messages.
 type sendFlags struct {
 	messageFlags
-	id                                string
-	json, exact, atomic, direct, push bool
+	id, key                     string
+	priority                    int
+	ttl, delay                  time.Duration
+	json, exact, atomic, direct bool
+	push, toQueue               bool // what the first argument names, if not a topic
 }
 
 func (f *sendFlags) add(cmd *cobra.Command) {
 	f.messageFlags.add(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.id, "id", "", "an idempotency `ID`, so that a repeat is stored once; line N gets ID/N")
-	flags.BoolVar(&f.json, "json", false, "read JSON Lines, as sub and log read write them")
+	flags.StringVar(&f.key, "key", "", "a queue hands out the messages with one `KEY` one at a time, in order")
+	flags.Var(rangeValue(&f.priority, 0, limit.Priority), "priority", "from 0 to 9; a queue with --priorities delivers higher ones first")
+	flags.Var(durationValue(&f.ttl), "ttl", "the time to live, after which a queue dead-letters the message")
+	flags.Var(durationValue(&f.delay), "delay", "how long a queue keeps the message back")
+	flags.BoolVar(&f.json, "json", false, "read JSON Lines, as the other commands write them")
 	flags.BoolVar(&f.exact, "exact", false, "keep empty lines, carriage returns and a byte order mark")
 	flags.BoolVar(&f.atomic, "atomic", false, "store all of the messages or none")
 	cmd.MarkFlagsMutuallyExclusive("json", "exact")
@@ -72,18 +100,32 @@ func (f *sendFlags) add(cmd *cobra.Command) {
 		if f.file != "" && (f.json || f.exact) {
 			return usageError("--file sends a file as one message; to send its lines, use < %s", shellWord(f.file))
 		}
+		if flags.Changed("key") && f.key == "" { // an unset shell variable must not give up the order
+			return usageError("--key cannot be empty")
+		}
 		return f.check(cmd, arguments)
 	}
+}
+
+// shared returns the attributes that every message gets.
+func (f *sendFlags) shared() []sluice.Attribute {
+	attributes, _ := f.attributes() // checked before connecting
+	if f.key == "" && f.priority == 0 && f.ttl == 0 && f.delay == 0 {
+		return attributes
+	}
+	return append(attributes, sluice.Key(f.key), sluice.Priority(f.priority), sluice.TTL(f.ttl), sluice.Delay(f.delay))
 }
 
 func (a *app) sendAction(f *sendFlags) action {
 	return a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
 		ctx, stop := context.WithCancelCause(ctx)
 		defer stop(nil)
-		s := &sender{flags: f, client: client, stop: stop}
-		s.shared, _ = f.attributes() // checked before connecting
+		s := &sender{flags: f, client: client, stop: stop, shared: f.shared()}
 		if len(arguments) > 0 {
 			s.topic, s.hasTopic, arguments = arguments[0], true, arguments[1:]
+		}
+		if f.toQueue {
+			s.topic = sluice.QueueTopic(s.topic)
 		}
 		stopProgress := func() {}
 		if len(arguments) > 0 {
@@ -102,8 +144,27 @@ func (a *app) sendAction(f *sendFlags) action {
 			return s.explain(err)
 		}
 		a.note("%s", s.summary(false))
+		if s.hasTopic && s.stored > 0 && (f.priority > 0 || s.source.HadPriority()) {
+			a.warnOfUnheededPriority(ctx, client, s.topic)
+		}
 		return nil
 	})
+}
+
+// warnOfUnheededPriority names a queue that gets the topic and does not respect priorities. It is
+// only advice, so a failure to find out is not one of the command's.
+func (a *app) warnOfUnheededPriority(ctx context.Context, client *sluice.Client, sentTo string) {
+	var queues []sluice.QueueInfo
+	if name, byName := strings.CutPrefix(sentTo, sluice.QueueTopic("")); !byName {
+		queues, _ = client.Queues(ctx)
+		queues = slices.DeleteFunc(queues, func(q sluice.QueueInfo) bool { return !attracts(q.Patterns, sentTo) })
+	} else if q, err := client.QueueInfo(ctx, name); err == nil {
+		queues = append(queues, q)
+	}
+	if at := slices.IndexFunc(queues, func(q sluice.QueueInfo) bool { return !q.Priorities }); at >= 0 {
+		a.warn("queue %q does not respect priorities, so it delivers in the order of arrival\n`sluice queue update %s --priorities` changes that for later messages",
+			queues[at].Name, shellWord(queues[at].Name))
+	}
 }
 
 // explain adds how far the command got, and what would help.
@@ -116,6 +177,8 @@ func (s *sender) explain(err error) error {
 		return withHint(err, "to store it, use `sluice log push %[1]s`, or first `sluice log create %[1]s`\nto let it go unheard, add --direct", shellWord(s.topic))
 	case errors.Is(err, sluice.ErrNoRoute):
 		return withHint(err, "to store it, use `sluice log push NAME --json`, or first `sluice log create NAME PATTERN`")
+	case errors.Is(err, sluice.ErrFull):
+		return withHint(err, "`sluice queue list` shows what is waiting, and `sluice queue update` changes a queue's limits")
 	case errors.Is(err, pipe.ErrTooLong):
 		return withHint(err, "the broker's --max-message-size sets the limit")
 	}

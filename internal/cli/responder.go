@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,7 +18,7 @@ const errorHeader = "Sluice-Error"
 type responder struct {
 	reply          string
 	replies, execs bool
-	program        []string
+	program        program
 	timeout        time.Duration
 }
 
@@ -38,13 +35,12 @@ func (r *responder) prepare(cmd *cobra.Command, arguments []string) ([]string, e
 	if r.replies = cmd.Flags().Changed("reply"); !r.execs {
 		return arguments, nil
 	}
-	dash := cmd.ArgsLenAtDash()
-	if dash < 1 || dash == len(arguments) {
-		return nil, usageError("--exec needs a pattern, then --, then a program")
+	if r.timeout == 0 {
+		return nil, usageError("--exec-timeout must be above 0")
 	}
-	r.program = arguments[dash:]
-	_, err := exec.LookPath(r.program[0])
-	return arguments[:dash], err
+	var err error
+	arguments, r.program, err = splitProgram(cmd, arguments, "a pattern")
+	return arguments, err
 }
 
 // answer does nothing for a message that is not a request.
@@ -63,19 +59,12 @@ func (r *responder) answer(ctx context.Context, client *sluice.Client, m *sluice
 	return client.Respond(ctx, *m, output)
 }
 
-// run passes the message through standard input and the environment, never through a shell.
 func (r *responder) run(ctx context.Context, m *sluice.Message, maxBytes int) ([]byte, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, r.timeout, fmt.Errorf("it took more than %s", formatDuration(r.timeout)))
-	defer cancel()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	output := boundedBuffer{maxBytes: maxBytes, exceeded: stop}
-	program := exec.CommandContext(ctx, r.program[0], r.program[1:]...)
-	program.Stdin, program.Stdout, program.Stderr = bytes.NewReader(m.Payload), &output, os.Stderr
-	program.Env = append(os.Environ(), "SLUICE_TOPIC="+m.Topic())
-	program.WaitDelay = time.Second // for children that it leaves holding its output
-	if err := program.Run(); err != nil {
-		return nil, fmt.Errorf("%s: %w", r.program[0], cmp.Or(context.Cause(ctx), err))
+	if err := r.program.run(ctx, r.timeout, m.Payload, &output, "SLUICE_TOPIC="+m.Topic()); err != nil {
+		return nil, err
 	}
 	return output.bytes, nil
 }

@@ -4,13 +4,11 @@ package cli
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice"
-	"github.com/sluicemq/sluice/internal/cli/pipe"
 )
 
 // app is one run of the command, and what its subcommands share.
@@ -39,20 +37,22 @@ func newApp() *app {
 	a := &app{}
 	a.root = &cobra.Command{
 		Use:   "sluice",
-		Short: "A message broker: live publish and subscribe, and durable logs",
+		Short: "A message broker: live publish and subscribe, logs, queues and caches",
 		Example: `  sluice serve
   sluice log push orders "42 pencils"
-  sluice log read orders --follow`,
+  sluice log read orders --follow
+  sluice queue send jobs "resize 42"
+  sluice queue consume jobs --exec -- ./worker`,
 		Version:       currentVersion().Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	flags := a.root.PersistentFlags()
 	flags.StringVarP(&a.server, "server", "s", "", "the broker's `HOST:PORT`, or several with commas (default $"+serverVariable+", else "+sluice.DefaultHost+")")
-	flags.Var(durationValue(&a.reconnect), "reconnect", "how long to retry after losing the broker (default 30s; no end for sub and --follow)")
+	flags.Var(durationValue(&a.reconnect), "reconnect", "how long to retry after losing the broker (default 30s; no end for a command that runs until stopped)")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print no progress or summaries, only warnings and errors")
 	a.root.AddCommand(a.serveCommand(), a.pubCommand(), a.subCommand(), a.requestCommand(),
-		a.logCommand(), a.benchCommand(), a.versionCommand())
+		a.logCommand(), a.queueCommand(), a.cacheCommand(), a.benchCommand(), a.versionCommand())
 	return a
 }
 
@@ -101,23 +101,6 @@ func takes(more int, names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-// openOutput starts to write messages to standard output. The context that it returns also ends
-// when that fails or loses its reader.
-func openOutput(ctx context.Context, format pipe.Format) (*pipe.Output, context.Context) {
-	ctx, stop := context.WithCancelCause(ctx)
-	pipe.OnClose(os.Stdout, func() { stop(pipe.ErrReaderGone) })
-	format.Terminal = isTerminal(os.Stdout)
-	return pipe.NewOutput(ctx, os.Stdout, format)
-}
-
-// formatFlags adds the flags of every command that shows messages.
-func formatFlags(cmd *cobra.Command, format *pipe.Format) {
-	cmd.Flags().BoolVar(&format.JSON, "json", false, "write JSON Lines, with all that each message carries")
-	cmd.Flags().BoolVarP(&format.Verbose, "verbose", "v", false, "show each message's time, topic and headers")
-	cmd.Flags().BoolVar(&format.Raw, "raw", false, "write no newline after a payload")
-	cmd.MarkFlagsMutuallyExclusive("json", "verbose", "raw")
 }
 
 // must is for errors that only a mistake in a command's definition can cause.

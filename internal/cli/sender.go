@@ -9,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
@@ -178,22 +177,17 @@ func (s *sender) at(number int64, err error) error {
 
 func (s *sender) summary(stopped bool) string {
 	done := s.done.Load()
-	parts := []string{counted(done, "message") + " acknowledged"}
-	add := func(applies bool, format string, arguments ...any) {
-		if applies {
-			parts = append(parts, fmt.Sprintf(format, arguments...))
-		}
-	}
+	parts := phrases{counted(done, "message") + " acknowledged"}
 	if s.flags.direct {
 		parts[0] = counted(done, "message") + " sent"
 	}
 	oneLog := s.hasTopic && s.stored > 0 && s.firstOffset != sluice.NoOffset
-	add(oneLog && s.stored == 1, "offset %d", s.firstOffset)
-	add(oneLog && s.stored > 1, "offsets %d to %d", s.firstOffset, s.lastOffset)
-	add(!s.flags.direct && s.stored < done, "%s only delivered live", humanize.Comma(done-s.stored))
-	add(s.rejected > 0, "%s rejected", humanize.Comma(s.rejected))
-	add(s.unknown > 0, "%s with an unknown outcome", humanize.Comma(s.unknown))
-	add(s.source.Skipped() > 0, "%s skipped", counted(s.source.Skipped(), "empty line"))
-	add(stopped && s.lastSent > 0 && !s.flags.atomic, "nothing sent after %s", s.source.Place(s.lastSent))
-	return strings.Join(parts, ", ")
+	parts.add(oneLog && s.stored == 1, "offset %d", s.firstOffset)
+	parts.add(oneLog && s.stored > 1, "offsets %d to %d", s.firstOffset, s.lastOffset)
+	parts.add(!s.flags.direct && s.stored < done, "%s only delivered live", humanize.Comma(done-s.stored))
+	parts.add(s.rejected > 0, "%s rejected", humanize.Comma(s.rejected))
+	parts.add(s.unknown > 0, "%s with an unknown outcome", humanize.Comma(s.unknown))
+	parts.add(s.source.Skipped() > 0, "%s skipped", counted(s.source.Skipped(), "empty line"))
+	parts.add(stopped && s.lastSent > 0 && !s.flags.atomic, "nothing sent after %s", s.source.Place(s.lastSent))
+	return parts.String()
 }

@@ -44,7 +44,7 @@ last level > one or more levels. Quote them, or the shell will act on them.`,
 	flags := cmd.Flags()
 	formatFlags(cmd, &f.format)
 	f.responder.add(cmd)
-	flags.VarP(countValue(&f.count), "count", "n", "stop after this many messages")
+	flags.VarP(positiveValue(&f.count), "count", "n", "stop after this many messages")
 	choiceFlag(cmd, &f.overflow, "overflow", "what the broker does when this command falls behind",
 		string(sluice.OverflowDrop), string(sluice.OverflowDisconnect), string(sluice.OverflowBlock))
 	flags.Var(sizeValue(&f.bufferBytes), "buffer", "how much may wait in the broker (default 16 MiB)")
@@ -54,8 +54,6 @@ last level > one or more levels. Quote them, or the shell will act on them.`,
 		switch {
 		case err != nil:
 			return err
-		case flags.Changed("count") && f.count == 0:
-			return usageError("--count must be at least 1")
 		case flags.Changed("block-timeout") && f.overflow != sluice.OverflowBlock:
 			return usageError("--block-timeout applies only with --overflow block")
 		}

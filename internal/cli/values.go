@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,6 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/internal/quantity"
 )
 
 // value is a flag whose text is trimmed and then read by parse.
@@ -39,19 +40,42 @@ func (v value[T]) String() string {
 }
 
 func sizeValue(target *int64) value[int64] {
-	return value[int64]{target, "SIZE", parseSize, formatSize}
+	return value[int64]{target, "SIZE", quantity.ParseSize, formatSize}
 }
 
 func countValue(target *int64) value[int64] {
 	return value[int64]{target, "N", parseCount, humanize.Comma}
 }
 
+// positiveValue is a count for which 0, to the client, would mean all.
+func positiveValue(target *int64) value[int64] {
+	parse := func(text string) (int64, error) {
+		if count, err := parseCount(text); err == nil && count > 0 {
+			return count, nil
+		}
+		return 0, errors.New("write a whole number; it must be at least 1")
+	}
+	return value[int64]{target, "N", parse, humanize.Comma}
+}
+
+// rangeValue is a count from least to most.
+func rangeValue(target *int, least, most int) value[int] {
+	parse := func(text string) (int, error) {
+		count, err := parseCount(text)
+		if err != nil || count < int64(least) || count > int64(most) {
+			return 0, fmt.Errorf("write a whole number from %d to %s", least, humanize.Comma(int64(most)))
+		}
+		return int(count), nil
+	}
+	return value[int]{target, "N", parse, strconv.Itoa}
+}
+
 func durationValue(target *time.Duration) value[time.Duration] {
-	return value[time.Duration]{target, "DURATION", parseDuration, formatDuration}
+	return value[time.Duration]{target, "DURATION", quantity.ParseDuration, formatDuration}
 }
 
 func timeValue(target *time.Time) value[time.Time] {
-	parse := func(text string) (time.Time, error) { return parseTime(text, time.Now()) }
+	parse := func(text string) (time.Time, error) { return quantity.ParseTime(text, time.Now()) }
 	return value[time.Time]{target, "TIME", parse, formatTime}
 }
 
@@ -67,15 +91,6 @@ func choiceFlag[T ~string](cmd *cobra.Command, target *T, name, usage string, ch
 	usage += ": " + strings.Join(choices, ", ")
 	cmd.Flags().Var(value[T]{target, "WORD", parse, func(t T) string { return string(t) }}, name, usage)
 	must(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
-}
-
-func parseSize(text string) (int64, error) {
-	// The library drops commas, which would read 1,5GB as 15 GB.
-	size, err := humanize.ParseBytes(text)
-	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
-		return 0, errors.New("write a size such as 4096, 64KiB, 500MB or 1.5GiB")
-	}
-	return int64(size), nil
 }
 
 func formatSize(size int64) string { return humanize.IBytes(uint64(max(size, 0))) }
@@ -96,24 +111,6 @@ func parseCount(text string) (int64, error) {
 
 const day = 24 * time.Hour
 
-var leadingDays = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?)d(.*)$`)
-
-// parseDuration takes Go's form, and days before it, as in 1d12h.
-func parseDuration(text string) (time.Duration, error) {
-	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	var days float64
-	if match := leadingDays.FindStringSubmatch(text); match != nil {
-		days, _ = strconv.ParseFloat(match[1], 64) // the pattern admits only numbers
-		text = "0s" + match[2]
-	}
-	rest, err := time.ParseDuration(text)
-	total := rest + time.Duration(days*float64(day))
-	if err != nil || total < 0 {
-		return 0, errors.New("write a duration with its unit, such as 500ms, 90s, 15m, 12h or 7d")
-	}
-	return total, nil
-}
-
 func formatDuration(d time.Duration) string {
 	if d > 0 && d%day == 0 {
 		return fmt.Sprintf("%dd", d/day)
@@ -121,20 +118,12 @@ func formatDuration(d time.Duration) string {
 	return strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1)
 }
 
-var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}
-
-// parseTime takes a date and time, which is local unless it names a zone, or a duration before now.
-func parseTime(text string, now time.Time) (time.Time, error) {
-	if ago, err := parseDuration(strings.TrimSuffix(strings.ToLower(text), "ago")); err == nil {
-		return now.Add(-ago), nil
+// formatAge leaves out what is too fine to matter.
+func formatAge(age time.Duration) string {
+	if age < time.Second {
+		return formatDuration(max(age, 0).Round(time.Millisecond))
 	}
-	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	for _, layout := range timeLayouts {
-		if at, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
-			return at, nil
-		}
-	}
-	return time.Time{}, errors.New(`write a time such as 2026-03-14, "2026-03-14 09:30" or 2026-03-14T09:30:00Z, or an age such as 15m`)
+	return formatDuration(age.Round(time.Second))
 }
 
 func formatTime(at time.Time) string { return at.Local().Format(time.RFC3339) }

@@ -14,6 +14,7 @@ type Format struct {
 	Verbose  bool // offset, time, topic and headers before the payload, separated by tabs
 	Raw      bool // nothing after the payload
 	Terminal bool // control characters are escaped
+	Receipts bool // a line starts with the receipt that settles the message
 
 	// Messages that were stored together share their time.
 	lastTime time.Time
@@ -25,10 +26,13 @@ func (f *Format) Append(dst []byte, m *sluice.Message) []byte {
 	if f.JSON {
 		return f.appendJSON(dst, m)
 	}
+	if f.Receipts {
+		dst = append(append(dst, m.Receipt().String()...), '\t')
+	}
 	if f.Verbose {
 		dst = f.appendDetails(dst, m)
 	}
-	if f.Terminal || f.Verbose {
+	if f.Terminal || f.Verbose || f.Receipts {
 		return append(AppendVisible(dst, m.Payload), '\n')
 	}
 	if dst = append(dst, m.Payload...); f.Raw {
@@ -43,10 +47,24 @@ func (f *Format) appendDetails(dst []byte, m *sluice.Message) []byte {
 	}
 	dst = append(f.appendTime(dst, m.Time()), '\t')
 	dst = append(AppendVisible(dst, []byte(m.Topic())), '\t')
+	if n := m.Attempt(); n > 0 {
+		dst = append(strconv.AppendInt(append(append(dst, attemptName(m)...), ' '), int64(n), 10), '\t')
+	}
+	if m.Redelivered {
+		dst = append(dst, "redelivered\t"...)
+	}
 	for name, value := range m.Headers() {
 		dst = append(AppendVisible(dst, []byte(name+"="+value)), '\t')
 	}
 	return dst
+}
+
+// attemptName says what m.Attempt counts: a message that is only browsed is not being attempted.
+func attemptName(m *sluice.Message) string {
+	if m.Receipt() == (sluice.Receipt{}) {
+		return "failures"
+	}
+	return "attempt"
 }
 
 // appendTime writes every digit, so that times line up, sort as text, and can be read from exactly.

@@ -15,8 +15,8 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-// jsonLineBytes is the longest line that can hold a message: an escape takes six bytes for one.
-func jsonLineBytes(messageBytes int) int { return 6 * (messageBytes + limit.FrameSlackBytes) }
+// EscapedLineBytes is the longest line that can hold a message: an escape takes six bytes for one.
+func EscapedLineBytes(messageBytes int) int { return 6 * (messageBytes + limit.FrameSlackBytes) }
 
 type jsonMessage struct {
 	Topic         string          `json:"topic"`
@@ -35,7 +35,16 @@ type jsonMessage struct {
 	Time        ignored `json:"time"`
 	Dropped     ignored `json:"dropped"`
 	Interrupted ignored `json:"interrupted"`
+	Receipt     ignored `json:"receipt"`
+	Attempt     ignored `json:"attempt"`
+	Failures    ignored `json:"failures"`
+	Redelivered ignored `json:"redelivered"`
+
+	Event string `json:"event"`
 }
+
+// errEvent is for a line that [Output.Event] wrote.
+var errEvent = errors.New("the line is not a message")
 
 type ignored struct{}
 
@@ -46,6 +55,8 @@ type jsonParser struct {
 	line    bytes.Reader
 	decoder *json.Decoder
 	message jsonMessage
+
+	hadPriority bool
 }
 
 // parse returns a message that is borrowed until the next call.
@@ -56,6 +67,10 @@ func (p *jsonParser) parse(line []byte) (sluice.Publication, error) {
 		p.decoder = nil // it may hold the rest of the line
 		return sluice.Publication{}, err
 	}
+	if m.Event != "" && len(m.Payload) == 0 && m.PayloadBase64 == nil {
+		return sluice.Publication{}, errEvent
+	}
+	p.hadPriority = p.hadPriority || m.Priority > 0
 	payload, err := m.payload()
 	return sluice.Publication{Topic: m.Topic, Payload: payload, Attributes: m.attributes()}, err
 }
@@ -82,6 +97,8 @@ func (p *jsonParser) decode(line []byte) error {
 		return fmt.Errorf("the field %q must be %s", wrong.Field, want)
 	}
 	switch {
+	case err == nil && p.message.Event != "" && p.message.Event != "complete" && p.message.Event != "reset":
+		return errors.New(`unknown "event": put your data in "payload", or leave out --json to send each line as it is`)
 	case err != nil && strings.HasPrefix(err.Error(), "json: unknown field"):
 		return fmt.Errorf(`%s: put your data in "payload", or leave out --json to send each line as it is`, strings.TrimPrefix(err.Error(), "json: "))
 	case err != nil:

@@ -19,6 +19,15 @@ func (f *Format) appendJSON(dst []byte, m *sluice.Message) []byte {
 	if m.Interrupted {
 		dst = append(dst, `,"interrupted":true`...)
 	}
+	if f.Receipts {
+		dst = appendTextField(dst, `,"receipt":`, m.Receipt().String())
+	}
+	if n := m.Attempt(); n > 0 {
+		dst = appendNumberField(append(append(dst, `,"`...), attemptName(m)...), `":`, int64(n))
+	}
+	if m.Redelivered {
+		dst = append(dst, `,"redelivered":true`...)
+	}
 	dst = appendHeaders(dst, m)
 	dst = appendTextField(dst, `,"id":`, m.ID())
 	dst = appendTextField(dst, `,"key":`, m.Key())

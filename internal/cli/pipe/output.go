@@ -34,6 +34,9 @@ type Output struct {
 	pending []byte
 	mark    int64 // reached once pending is written
 	closed  bool
+	// The receipts of the pending messages, and of those written that Receipts has not yet yielded.
+	unwritten, receipts []sluice.Receipt
+	over                bool // Close has returned
 }
 
 // NewOutput starts to write to w. The context that it returns also ends when a write fails.
@@ -42,11 +45,7 @@ func NewOutput(ctx context.Context, w io.Writer, format Format) (*Output, contex
 	o := &Output{life: ctx, done: make(chan struct{}), format: format, mark: NoMark}
 	o.changed.L = &o.mu
 	o.written.Store(NoMark)
-	context.AfterFunc(ctx, func() {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.changed.Broadcast()
-	})
+	context.AfterFunc(ctx, func() { o.change(func() {}) })
 	go func() {
 		defer close(o.done)
 		if o.err = o.run(w); o.err != nil {
@@ -74,7 +73,47 @@ func (o *Output) Write(m *sluice.Message) error {
 	if m.Offset != sluice.NoOffset {
 		o.mark = m.Offset + 1
 	}
+	if receipt := m.Receipt(); receipt != (sluice.Receipt{}) {
+		o.unwritten = append(o.unwritten, receipt)
+	}
 	return nil
+}
+
+// Drain waits until nothing is queued behind the write in progress, or the context ends.
+func (o *Output) Drain() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.pending) > 0 && o.life.Err() == nil {
+		o.changed.Wait()
+	}
+}
+
+// Event queues a line that tells a reader of JSON of a cache's "complete" or "reset". Other formats
+// have no place for it.
+func (o *Output) Event(name string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.format.JSON && o.life.Err() == nil {
+		o.pending = fmt.Appendf(o.pending, "{\"event\":%q}\n", name)
+		o.changed.Broadcast()
+	}
+}
+
+// Receipts yields the receipts of a queue's messages once the operating system has taken the whole
+// of each, until Close. Each slice is borrowed until the next. Only one goroutine may use it.
+func (o *Output) Receipts(yield func([]sluice.Receipt) bool) {
+	var batch []sluice.Receipt
+	for {
+		o.mu.Lock()
+		for len(o.receipts) == 0 && !o.over {
+			o.changed.Wait()
+		}
+		batch, o.receipts = o.receipts, batch[:0]
+		o.mu.Unlock()
+		if len(batch) == 0 || !yield(batch) {
+			return
+		}
+	}
 }
 
 // Mark has Written return mark once all that is queued now has been written.
@@ -92,12 +131,14 @@ func (o *Output) Written() int64 { return o.written.Load() }
 
 func (o *Output) run(w io.Writer) error {
 	var batch []byte
+	var receipts []sluice.Receipt
 	for {
 		o.mu.Lock()
-		for len(o.pending) == 0 && o.mark == o.Written() && !o.closed {
+		for len(o.pending)+len(o.unwritten) == 0 && o.mark == o.Written() && !o.closed {
 			o.changed.Wait()
 		}
 		batch, o.pending = o.pending, batch[:0]
+		receipts, o.unwritten = o.unwritten, receipts[:0]
 		mark, closed := o.mark, o.closed
 		o.changed.Broadcast()
 		o.mu.Unlock()
@@ -105,18 +146,27 @@ func (o *Output) run(w io.Writer) error {
 		if err := Write(w, batch); err != nil {
 			return err
 		}
+		if len(receipts) > 0 {
+			o.change(func() { o.receipts = append(o.receipts, receipts...) })
+		}
 		if o.written.Store(mark); closed {
 			return nil
 		}
 	}
 }
 
+// change runs edit under the lock, and wakes all that wait.
+func (o *Output) change(edit func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	edit()
+	o.changed.Broadcast()
+}
+
 // Close waits until what is queued has been written, or briefly once the context has ended.
 func (o *Output) Close() error {
-	o.mu.Lock()
-	o.closed = true
-	o.changed.Broadcast()
-	o.mu.Unlock()
+	o.change(func() { o.closed = true })
+	defer o.change(func() { o.over = true })
 	select {
 	case <-o.done:
 	case <-o.life.Done():

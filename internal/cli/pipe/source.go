@@ -1,6 +1,7 @@
 package pipe
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -50,7 +51,7 @@ func FromWhole(r io.Reader, maxBytes int) *Source {
 // [Format] writes it.
 func FromLines(r io.Reader, maxBytes int, exact, json bool) *Source {
 	if json {
-		maxBytes = jsonLineBytes(maxBytes)
+		maxBytes = EscapedLineBytes(maxBytes)
 	}
 	s := &Source{unit: "line", json: json, lines: NewLines(r, maxBytes, exact)}
 	s.next = func() ([]byte, error) {
@@ -64,12 +65,19 @@ func FromLines(r io.Reader, maxBytes int, exact, json bool) *Source {
 // Next returns a message, borrowed until the next call, or io.EOF. Only JSON gives it more than
 // a payload.
 func (s *Source) Next() (sluice.Publication, error) {
-	item, err := s.next()
-	if err != nil || !s.json {
-		return sluice.Publication{Payload: item}, err
+	for {
+		item, err := s.next()
+		if err != nil || !s.json {
+			return sluice.Publication{Payload: item}, err
+		}
+		if m, err := s.parser.parse(item); !errors.Is(err, errEvent) {
+			return m, err
+		}
 	}
-	return s.parser.parse(item)
 }
+
+// HadPriority reports whether any message so far came with a priority of its own.
+func (s *Source) HadPriority() bool { return s.parser.hadPriority }
 
 // Number is the line or argument that Next last returned or failed on, from 1.
 func (s *Source) Number() int64 { return s.number }

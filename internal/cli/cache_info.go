@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+func (a *app) cacheListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the caches", Args: takes(0)}
+	asJSON := jsonFlag(cmd)
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, _ []string) error {
+		caches, err := client.Caches(ctx)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printCachesAsJSON(caches...)
+		case len(caches) == 0:
+			a.note("there are no caches; `sluice cache create NAME PATTERN` makes one")
+			return nil
+		}
+		rows := [][]string{{"NAME", "TOPICS", "MESSAGES", "SIZE", "KEEPS", "PATTERNS"}}
+		for _, c := range caches {
+			rows = append(rows, []string{c.Name, humanize.Comma(c.Topics), humanize.Comma(c.Messages), formatSize(c.Bytes),
+				describeKept(c), describePatterns(c.Patterns)})
+		}
+		return printTable(rows)
+	}))
+}
+
+func (a *app) cacheInfoCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "info NAME", Short: "Describe a cache", Args: takes(0, "NAME"), ValidArgsFunction: a.completeCache}
+	asJSON := jsonFlag(cmd)
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
+		c, err := client.CacheInfo(ctx, arguments[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printCachesAsJSON(c)
+		}
+		return printTable([][]string{
+			{"name", c.Name},
+			{"patterns", describePatterns(c.Patterns)},
+			{"keeps", describeKept(c)},
+			{"topics", humanize.Comma(c.Topics)},
+			{"messages", humanize.Comma(c.Messages)},
+			{"size", formatSize(c.Bytes)},
+			{"watchers", fmt.Sprint(c.Watchers)},
+		})
+	}))
+}
+
+func describeKept(c sluice.CacheInfo) string {
+	kept := phrases{humanize.Comma(int64(c.Depth)) + " per topic"}
+	kept.add(c.MaxAge > 0, "%s", formatDuration(c.MaxAge))
+	kept.add(c.Memory, "in memory")
+	return kept.String()
+}
+
+// printCachesAsJSON writes the same objects as the broker's CACHE.INFO.
+func printCachesAsJSON(caches ...sluice.CacheInfo) error {
+	objects := make([]wire.CacheInfo, len(caches))
+	for i, c := range caches {
+		objects[i] = wire.CacheInfo{
+			CacheConfig: wire.CacheConfig{Name: c.Name, Patterns: c.Patterns, Depth: c.Depth, MaxAgeMs: c.MaxAge.Milliseconds(), Memory: c.Memory},
+			Topics:      c.Topics, Messages: c.Messages, Bytes: c.Bytes, Watchers: c.Watchers,
+		}
+	}
+	return printJSON(objects...)
+}

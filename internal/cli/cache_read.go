@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/cli/pipe"
+)
+
+type cacheReadFlags struct {
+	format pipe.Format
+	latest bool
+	count  int64
+}
+
+// request turns the patterns and flags into the client's arguments.
+func (f *cacheReadFlags) request(patterns []string) (string, []sluice.CacheOption) {
+	patterns = patternsOrAll(patterns)
+	options := []sluice.CacheOption{sluice.AlsoCached(patterns[1:]...)}
+	if f.latest {
+		options = append(options, sluice.LatestOnly())
+	}
+	return patterns[0], options
+}
+
+func (a *app) cacheGetCommand() *cobra.Command {
+	var f cacheReadFlags
+	cmd := &cobra.Command{
+		Use:        "get NAME [PATTERN...]",
+		Short:      "Show what a cache holds",
+		SuggestFor: []string{"read", "cat"},
+		Long: `Show the cached messages whose topics match, or all of them: by topic, and then
+oldest first. Status 0 means that the answer is complete.`,
+		Example: `  sluice cache get prices prices/gold/eur
+  sluice cache get prices 'prices/*/eur' --latest --verbose`,
+		Args:              takes(unbounded, "NAME"),
+		ValidArgsFunction: a.completeCache,
+	}
+	formatFlags(cmd, &f.format)
+	cmd.Flags().BoolVar(&f.latest, "latest", false, "only the newest message of each topic")
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
+		pattern, options := f.request(arguments[1:])
+		shown, err := show(ctx, f.format, func(ctx context.Context) iter.Seq2[sluice.Message, error] {
+			return client.ReadCache(ctx, arguments[0], pattern, options...)
+		})
+		if err == nil && shown == 0 {
+			a.note("cache %q holds nothing that matches", arguments[0])
+		}
+		return err
+	}))
+}
+
+func (a *app) cacheWatchCommand() *cobra.Command {
+	var f cacheReadFlags
+	cmd := &cobra.Command{
+		Use:        "watch NAME [PATTERN...]",
+		Short:      "Show what a cache holds, and then each update",
+		SuggestFor: []string{"sub", "follow", "tail"},
+		Long: `Show what get would, and then each update, with no gap or repeat.
+
+After a purge or a reconnect, or when the command is too far behind, it says so
+and shows a new snapshot. With --json, the line {"event":"complete"} ends each
+snapshot, and {"event":"reset"} comes before a new one.`,
+		Example:           `  sluice cache watch prices 'prices/*/eur' --latest --verbose`,
+		Args:              takes(unbounded, "NAME"),
+		ValidArgsFunction: a.completeCache,
+	}
+	formatFlags(cmd, &f.format)
+	cmd.Flags().BoolVar(&f.latest, "latest", false, "only the newest message of each topic, at first and whenever the command is behind")
+	cmd.Flags().VarP(positiveValue(&f.count), "count", "n", "stop after this many messages, counting the snapshot")
+	return a.command(cmd, func(ctx context.Context, arguments []string) error {
+		client, err := a.connect(ctx, true)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		output, ctx := openOutput(ctx, f.format)
+		if err = causeOf(ctx, a.watchCache(ctx, client, output, arguments, &f)); f.count == 0 {
+			err = unlessInterrupted(err)
+		}
+		return cmp.Or(err, output.Close())
+	})
+}
+
+func (a *app) watchCache(ctx context.Context, client *sluice.Client, output *pipe.Output, arguments []string, f *cacheReadFlags) error {
+	var shown int64
+	pattern, options := f.request(arguments[1:])
+	for event, err := range client.WatchCache(ctx, arguments[0], pattern, options...) {
+		switch {
+		case err != nil:
+			return err
+		case event.Kind == sluice.CacheComplete:
+			output.Event(event.Kind.String())
+			a.note("the snapshot is complete; watching %s", arguments[0])
+		case event.Kind == sluice.CacheReset:
+			output.Event(event.Kind.String())
+			a.warn("what was shown may be out of date; a new snapshot follows")
+		default:
+			if err := output.Write(&event.Message); err != nil {
+				return err
+			}
+			if shown++; shown == f.count {
+				return nil
+			}
+			if f.latest && event.Kind == sluice.CacheUpdate {
+				output.Drain() // a value that waited here could go stale
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/topic"
+)
+
+// This file holds what the commands that manage logs, queues and caches have in common.
+
+// namedCall is a method of the client that needs only a name.
+type namedCall func(*sluice.Client, context.Context, string) error
+
+// namedCommand makes a command that is one such call.
+func (a *app) namedCommand(verb, short string, complete cobra.CompletionFunc, call namedCall) *cobra.Command {
+	cmd := &cobra.Command{Use: verb + " NAME", Short: short, Args: takes(0, "NAME"), ValidArgsFunction: complete}
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
+		return call(client, ctx, arguments[0])
+	}))
+}
+
+func (a *app) deleteCommand(short string, complete cobra.CompletionFunc, call namedCall) *cobra.Command {
+	cmd := a.namedCommand("delete", short, complete, call)
+	cmd.SuggestFor = []string{"rm", "remove"}
+	return cmd
+}
+
+func explainExists(err error, kind, name string) error {
+	if errors.Is(err, sluice.ErrExists) {
+		return withHint(err, "`sluice %[1]s info %[2]s` shows it, and `sluice %[1]s update %[2]s` changes it", kind, shellWord(name))
+	}
+	return err
+}
+
+// newPatterns returns nil if an update keeps the old ones.
+func newPatterns(given []string, none bool) (*[]string, error) {
+	if none && len(given) > 0 {
+		return nil, usageError("give patterns or --no-patterns, not both")
+	}
+	return pointerIf(none || len(given) > 0, given), nil
+}
+
+func pointerIf[T any](given bool, value T) *T {
+	if !given {
+		return nil
+	}
+	return &value
+}
+
+func describePatterns(patterns []string) string { return cmp.Or(strings.Join(patterns, " "), "-") }
+
+// attracts reports whether one of the patterns matches the topic, and none excludes it.
+func attracts(patterns []string, name string) (matched bool) {
+	for _, pattern := range patterns {
+		if pattern, excludes := strings.CutPrefix(pattern, "!"); topic.Match(pattern, name) {
+			if excludes {
+				return false
+			}
+			matched = true
+		}
+	}
+	return matched
+}

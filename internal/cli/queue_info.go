@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// shownConsumers keeps the rest of `queue info` on the screen. Those that have held a message longest come first.
+const shownConsumers = 20
+
+func (a *app) queueListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the queues", Args: takes(0)}
+	asJSON := jsonFlag(cmd)
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, _ []string) error {
+		queues, err := client.Queues(ctx)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printQueuesAsJSON(queues...)
+		case len(queues) == 0:
+			a.note("there are no queues; `sluice queue send NAME MESSAGE` makes one")
+			return nil
+		}
+		rows := [][]string{{"NAME", "READY", "IN FLIGHT", "DELAYED", "OLDEST", "CONSUMERS", "KIND", "PATTERNS"}}
+		for _, q := range queues {
+			rows = append(rows, []string{q.Name, humanize.Comma(q.Ready), humanize.Comma(q.InFlight), humanize.Comma(q.Delayed),
+				describeOldest(q), fmt.Sprint(len(q.Consumers)), describeKind(q), describePatterns(q.Patterns)})
+		}
+		return printTable(rows)
+	}))
+}
+
+func (a *app) queueInfoCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "info NAME", Short: "Describe a queue, and say what holds it up", Args: takes(0, "NAME"), ValidArgsFunction: a.completeQueue}
+	asJSON := jsonFlag(cmd)
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
+		q, err := client.QueueInfo(ctx, arguments[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printQueuesAsJSON(q)
+		}
+		dead, err := describeDeadLetters(ctx, client, q)
+		if err != nil {
+			return err
+		}
+		rows := [][]string{
+			{"name", q.Name},
+			{"kind", describeKind(q)},
+			{"patterns", describePatterns(q.Patterns)},
+			{"limits", describeQueueLimits(q)},
+			{"retries", describeRetries(q)},
+			{"ready", humanize.Comma(q.Ready)},
+			{"in flight", humanize.Comma(q.InFlight)},
+			{"delayed", humanize.Comma(q.Delayed)},
+			{"size", formatSize(q.Bytes)},
+			{"oldest", describeOldest(q)},
+			{"since start", fmt.Sprintf("%s delivered, %s redelivered, %s dead-lettered",
+				humanize.Comma(q.Delivered), humanize.Comma(q.Redelivered), humanize.Comma(q.DeadLettered))},
+		}
+		return printTable(slices.Concat(rows, labelled("consumers", describeConsumers(q)), labelled("dead letters", dead), labelled("held up", holdUps(q))))
+	}))
+}
+
+func unsettled(q sluice.QueueInfo) int64 { return q.Ready + q.InFlight + q.Delayed }
+
+func describeOldest(q sluice.QueueInfo) string {
+	if q.OldestAge == 0 && q.Ready+q.InFlight == 0 {
+		return "-"
+	}
+	return formatAge(q.OldestAge)
+}
+
+func describeKind(q sluice.QueueInfo) string {
+	var kind phrases
+	kind.add(!q.Exclusive, "shared")
+	kind.add(q.Exclusive, "exclusive")
+	kind.add(q.Priorities, "priorities")
+	kind.add(q.Temporary, "temporary")
+	kind.add(q.Memory && !q.Temporary, "in memory")
+	kind.add(q.Paused, "paused")
+	return kind.String()
+}
+
+func describeQueueLimits(q sluice.QueueInfo) string {
+	var limits phrases
+	limits.add(q.MaxCount > 0, "%s", counted(q.MaxCount, "message"))
+	limits.add(q.MaxBytes > 0, "%s", formatSize(q.MaxBytes))
+	limits.add(q.TTL > 0, "%s to live", formatDuration(q.TTL))
+	limits.add(q.AckTimeout > 0, "%s to acknowledge", formatDuration(q.AckTimeout))
+	return cmp.Or(limits.String(), "none")
+}
+
+func describeRetries(q sluice.QueueInfo) string {
+	attempts := counted(int64(q.MaxAttempts), "attempt")
+	if q.MaxAttempts == sluice.NoAttemptLimit {
+		attempts = "any number of attempts"
+	}
+	return fmt.Sprintf("%s, backing off from %s to %s", attempts, formatDuration(q.Backoff), formatDuration(q.MaxBackoff))
+}
+
+func describeConsumers(q sluice.QueueInfo) (lines []string) {
+	now := time.Now()
+	consumers := slices.SortedStableFunc(slices.Values(q.Consumers), func(a, b sluice.ConsumerInfo) int {
+		return cmp.Or(a.HeldSince, now).Compare(cmp.Or(b.HeldSince, now))
+	})
+	for _, c := range consumers[:min(len(consumers), shownConsumers)] {
+		var state phrases
+		state.add(c.Fetch, "fetch")
+		state.add(!c.Active, "standby")
+		state.add(c.CutThrough, "cut-through")
+		state.add(true, "holds %s of %s", humanize.Comma(int64(c.InFlight)), humanize.Comma(int64(c.Prefetch)))
+		state.add(c.InFlight > 0, "offset %d for %s", c.OldestID, formatAge(now.Sub(c.HeldSince)))
+		lines = append(lines, cmp.Or(c.Name, "(no name)")+": "+state.String())
+	}
+	if more := len(consumers) - len(lines); more > 0 {
+		return append(lines, fmt.Sprintf("and %d more, which --json shows", more))
+	}
+	if len(lines) == 0 {
+		return []string{"none"}
+	}
+	return lines
+}
+
+func describeDeadLetters(ctx context.Context, client *sluice.Client, q sluice.QueueInfo) ([]string, error) {
+	dead, err := client.QueueInfo(ctx, q.DeadLetter)
+	if errors.Is(err, sluice.ErrNoQueue) || err == nil && unsettled(dead) == 0 {
+		return []string{"none in " + q.DeadLetter}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	summary := phrases{humanize.Comma(unsettled(dead)) + " in " + dead.Name}
+	for m, err := range client.Browse(ctx, dead.Name, 1) {
+		if err != nil {
+			return nil, err
+		}
+		letter, is := m.DeadLetter()
+		summary.add(is, "the first from %s: %s, after %s", letter.Queue, letter.Reason, counted(int64(letter.Attempts), "failed attempt"))
+	}
+	return []string{summary.String(),
+		fmt.Sprintf("`sluice queue browse %s -v` shows them", shellWord(dead.Name)),
+		fmt.Sprintf("`sluice queue redrive %s` moves them back", shellWord(dead.Name))}, nil
+}
+
+// holdUps returns each reason why messages do not move, with what would help.
+func holdUps(q sluice.QueueInfo) (reasons phrases) {
+	name, waiting := shellWord(q.Name), q.Ready > q.Parked && !q.Paused
+	hasRoom := slices.ContainsFunc(q.Consumers, func(c sluice.ConsumerInfo) bool { return c.Active && !c.Fetch && c.InFlight < c.Prefetch })
+	isBound := slices.ContainsFunc(q.Consumers, func(c sluice.ConsumerInfo) bool { return c.Active && !c.Fetch })
+	reasons.add(q.Paused, "it is paused; `sluice queue resume %s` lets it go on", name)
+	reasons.add(waiting && len(q.Consumers) == 0 && q.DeadLetter != q.Name, "nothing consumes it; `sluice queue consume %s` would", name)
+	reasons.add(waiting && isBound && !hasRoom, "every active consumer holds all that its prefetch allows")
+	reasons.add(waiting && isBound && !hasRoom && q.AckTimeout == 0, "one that hangs keeps its messages, unless the queue has an --ack-timeout")
+	reasons.add(waiting && q.Exclusive && q.InFlight > 0 && !isBound, "a fetch holds messages, and an exclusive queue waits until they are settled")
+	reasons.add(waiting && q.Exclusive && hasRoom && q.Delayed > 0, "to keep its order, an exclusive queue stands still while a message backs off")
+	reasons.add(q.Parked > 0, "%s parked behind an earlier one with the same key", counted(q.Parked, "message"))
+	reasons.add(q.Parked >= limit.Parked, "that is the limit, so other keys wait too")
+	reasons.add(q.Delayed > 0 && q.Ready+q.InFlight == 0, "every message waits for its delay or backoff")
+	reasons.add(q.MaxCount > 0 && unsettled(q) >= q.MaxCount || q.MaxBytes > 0 && q.Bytes >= q.MaxBytes, "it is full, and rejects publishers")
+	return reasons
+}
+
+// printQueuesAsJSON writes the same objects as the broker's QUEUE.INFO.
+func printQueuesAsJSON(queues ...sluice.QueueInfo) error {
+	objects := make([]wire.QueueInfo, len(queues))
+	for i, q := range queues {
+		objects[i] = wire.QueueInfo{
+			QueueConfig: wire.QueueConfig{Name: q.Name, Patterns: q.Patterns, Exclusive: q.Exclusive, Priorities: q.Priorities,
+				Paused: q.Paused, MaxCount: q.MaxCount, MaxBytes: q.MaxBytes, TTLMs: q.TTL.Milliseconds(),
+				AckTimeoutMs: q.AckTimeout.Milliseconds(), MaxAttempts: q.MaxAttempts, BackoffMs: q.Backoff.Milliseconds(),
+				MaxBackoffMs: q.MaxBackoff.Milliseconds(), DeadLetter: q.DeadLetter, Memory: q.Memory, Temporary: q.Temporary},
+			Ready: q.Ready, InFlight: q.InFlight, Delayed: q.Delayed, Parked: q.Parked, Bytes: q.Bytes,
+			OldestAgeMs: q.OldestAge.Milliseconds(), Delivered: q.Delivered, Redelivered: q.Redelivered, DeadLettered: q.DeadLettered,
+		}
+		for _, consumer := range q.Consumers {
+			objects[i].Consumers = append(objects[i].Consumers, wire.ConsumerInfo(consumer))
+		}
+	}
+	return printJSON(objects...)
+}

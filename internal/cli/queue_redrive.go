@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice"
+)
+
+func (a *app) queueRedriveCommand() *cobra.Command {
+	var count int64
+	cmd := &cobra.Command{
+		Use:   "redrive NAME",
+		Short: "Move dead letters back to the queues that they came from",
+		Long: `Move dead letters back to the queues that they came from, to be tried afresh.
+NAME is the dead-letter queue, or a queue whose dead letters are in NAME.dead.`,
+		Example:           `  sluice queue redrive jobs --count 1`,
+		Args:              takes(0, "NAME"),
+		ValidArgsFunction: a.completeQueue,
+	}
+	cmd.Flags().VarP(positiveValue(&count), "count", "n", "move at most this many, the oldest first")
+	asJSON := jsonFlag(cmd)
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, arguments []string) error {
+		name := arguments[0]
+		moved, err := client.Redrive(ctx, name, count)
+		if err != nil {
+			return err
+		}
+		if moved == 0 {
+			// A dead-letter queue with a name of its own may serve others too, so it is never implied.
+			if q, err := client.QueueInfo(ctx, name); err == nil && q.DeadLetter != name && q.DeadLetter != name+".dead" {
+				a.warn("queue %q sends its dead letters to %q\n`sluice queue redrive %s` moves back all that are there", name, q.DeadLetter, shellWord(q.DeadLetter))
+			}
+		}
+		if *asJSON {
+			return printJSON(map[string]int64{"moved": moved})
+		}
+		a.note("%s moved back", counted(moved, "dead letter"))
+		return nil
+	}))
+}
