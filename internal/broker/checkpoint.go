@@ -117,7 +117,7 @@ func (b *Broker) warnOfWaste(err error) {
 // checkpoint syncs the segments, then commits the state, and only then frees the journal file.
 func (b *Broker) checkpoint(c *cut) error {
 	segments := &segment.Checkpoint{
-		Changes: c.Streams, Generation: c.file.Generation(), JournalBytes: c.file.Used(), Idle: c.idle,
+		Changes: c.Streams, Generation: c.file.Generation(), JournalBytes: c.file.Used(), Idle: c.idle, Behind: len(b.cuts) > 0,
 		OnDamage: func(err error) { b.options.Logger.Error("stored messages are damaged", "error", err) },
 	}
 	err := b.withSpace(func() error {

@@ -118,6 +118,7 @@ func (w *queueWorld) receive(c *modelConsumer) {
 		want := w.model.next(c)
 		if want == nil {
 			w.t.Fatalf("got %.9s, and the model gives nothing", m.payload)
+			return
 		}
 		flagged := m.Flags&wire.Redelivered != 0
 		w.want([]any{m.payload, m.Attempt, flagged}, fmt.Sprint([]any{want.payload, want.failures + 1, want.delivered || flagged && (want.mayBeFlagged || w.doubtful)}))

@@ -113,9 +113,9 @@ func (b *Broker) journalMoves(q *queue.Queue, m *queue.Moves) error {
 			return nil // the purge takes them
 		}
 		var spans []span
-		for first, end := 0, 0; first < len(m.List); first = end {
-			move := &m.List[first]
-			for end = first + 1; end < len(m.List) && m.List[end].Place == move.Place && len(m.Records(first, end+1)) <= spanBytes; {
+		for first := 0; first < len(m.List); {
+			move, end := &m.List[first], first+1
+			for end < len(m.List) && m.List[end].Place == move.Place && len(m.Records(first, end+1)) <= spanBytes {
 				end++
 			}
 			t, err := b.destination(source, move.Place)
@@ -126,6 +126,7 @@ func (b *Broker) journalMoves(q *queue.Queue, m *queue.Moves) error {
 				records: m.Records(first, end), count: end - first, targets: []*target{t},
 				handling: handling{priority: uint8(move.Priority), deadLetters: move.DeadLetter},
 			})
+			first = end
 		}
 		if !m.Commit() {
 			return nil

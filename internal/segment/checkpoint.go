@@ -20,6 +20,7 @@ type Checkpoint struct {
 	Generation   uint64
 	JournalBytes int
 	Idle         bool // compact sparse files without waiting for them to rest
+	Behind       bool // further checkpoints are waiting
 	// Tight says that the disk is full: write no more than is necessary, and leave out what
 	// Stream.Release has given up since. With no Changes, that frees the files that held only such ids.
 	Tight bool

@@ -12,6 +12,9 @@ const (
 	maxBlocks = 4096
 	// maxShared is how many extents a stream leaves in shared files before it merges some.
 	maxShared = 48
+	// While publishers wait, moving streams out of shared files is put off until there are this many
+	// extents in them, which take 20 MB of memory. A burst is then written twice instead of three times.
+	maxDeferred = 65_536
 	// restCheckpoints is how long a sparse file must stay unchanged before it is compacted. One that
 	// is being drained goes away for nothing.
 	restCheckpoints = 8
@@ -51,10 +54,13 @@ type plan struct {
 	own       []move
 	shared    []move
 	allowance int64 // of bytes that may still be moved between files
+	behind    bool
+	excess    int // extents in shared files, beyond maxDeferred
 }
 
 func (s *Store) plan(c *Checkpoint) *plan {
 	p := &plan{store: s, edits: make(map[*Stream]*edit, len(c.Changes)), allowance: s.sizes.tidyBytes}
+	p.behind, p.excess = c.Behind, s.sharedExtents+len(c.Changes)-maxDeferred
 	if c.Tight {
 		p.allowance = 0
 	}
@@ -120,7 +126,7 @@ func (p *plan) place(c Change, journalBytes int) {
 	case liveBytes == 0:
 	case liveBytes >= sizes.ownBytes && liveBytes >= int64(journalBytes)/4*3 && blocks <= maxBlocks:
 		p.adoptions = append(p.adoptions, move{edit: e, tail: e.tail})
-	case liveBytes >= sizes.ownBytes || liveBytes+trailingBytes >= sizes.ownBytes && p.allowance > 0:
+	case liveBytes >= sizes.ownBytes || liveBytes+trailingBytes >= sizes.ownBytes && p.allowance > 0 && (!p.behind || p.excess > 0):
 		if p.allowance <= 0 && len(trailing) > 0 {
 			base, trailing = nil, nil
 		} else if base != nil && !p.store.extendable(base) {
@@ -137,7 +143,7 @@ func (p *plan) place(c Change, journalBytes int) {
 
 func (p *plan) add(moves *[]move, m move) {
 	*moves = append(*moves, m)
-	p.allowance -= totalBytes(m.sources)
+	p.allowance, p.excess = p.allowance-totalBytes(m.sources), p.excess-len(m.sources)
 	m.edit.remove(m.sources...)
 	if m.base != nil {
 		m.edit.remove(m.base)

@@ -20,14 +20,15 @@ type Store struct {
 	handles *handles
 	indexes *lru.Cache[*extent, index]
 
-	loaded      map[StreamID]*Stream // from the state, until Restore hands them out
-	files       map[fileID]*file
-	sparse      map[*file]struct{}
-	lastNumber  uint64
-	checkpoints int
-	resumeAt    uint64       // the sink that gets the next checkpoint's allowance first
-	scratch     *disk.Region // for writing; nil while idle
-	warmth      byte         // see warm
+	loaded        map[StreamID]*Stream // from the state, until Restore hands them out
+	files         map[fileID]*file
+	sparse        map[*file]struct{}
+	sharedExtents int
+	lastNumber    uint64
+	checkpoints   int
+	resumeAt      uint64       // the sink that gets the next checkpoint's allowance first
+	scratch       *disk.Region // for writing; nil while idle
+	warmth        byte         // see warm
 }
 
 // sizes are in proportion to the journal's files. The figures are for its default of 32 MiB.
@@ -131,13 +132,17 @@ func (s *Store) link(e *extent) {
 	if f.extents == nil {
 		f.extents, s.files[f.id] = map[*extent]struct{}{}, f
 	}
-	f.extents[e] = struct{}{}
+	if f.extents[e] = struct{}{}; f.id.kind == shared {
+		s.sharedExtents++
+	}
 	f.size = max(f.size, e.fileBytes)
 	s.addLive(f, e.liveBytes)
 }
 
 func (s *Store) unlink(e *extent) {
-	delete(e.file.extents, e)
+	if delete(e.file.extents, e); e.file.id.kind == shared {
+		s.sharedExtents--
+	}
 	s.addLive(e.file, -e.liveBytes)
 	s.indexes.Remove(e)
 }
