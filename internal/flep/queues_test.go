@@ -259,7 +259,7 @@ func TestUnsentFetchIsReleased(t *testing.T) {
 	n.awaitQueue(0, 1, 1)
 	c.reset()
 	n.awaitQueue(1, 0, 0)
-	n.dial().fetch("FULL", "*[*[$receipt … $attempt :1 $redelivered :1 …")
+	n.dial().script("> QUEUE.FETCH q FULL\n*[*[$receipt … $attempt :1 $redelivered :1 …")
 }
 
 func TestTemporaryQueueEndsWithItsConnection(t *testing.T) {

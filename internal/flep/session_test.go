@@ -13,7 +13,7 @@ func (n *node) session(options string) *client {
 	n.t.Helper()
 	c := n.dial()
 	c.send(array("SESSION", `{"version":1`+options+`}`))
-	c.expect(`${"version":1,"max_message_bytes":…,"deduplication_ms":600000}`)
+	c.expect(`${"version":1,"max_message_bytes":…,"deduplication_ms":600000…}`)
 	return c
 }
 
