@@ -24,6 +24,7 @@ cross:
 
 # For example: make bench ARGS='-rows live -rounds 1'. ARGS=-help lists the flags.
 bench: build peers
+	scripts/tools.sh rabbitmq
 	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" .
 	"$(TOOLS)/bench" $(value ARGS)
 

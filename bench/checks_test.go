@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -63,6 +64,26 @@ func TestOnlyCompleteDeliveriesCount(t *testing.T) {
 				t.Errorf("subscribing: %v", err)
 			}
 		})
+	}
+}
+
+func TestTallyTakesEachMessageOnceFromItsQueue(t *testing.T) {
+	for name, byQueue := range map[string][2][]int64{
+		"complete": {{2, 0}, {1, 3}}, "repeated": {{0, 2}, {1, 1}}, "wrong queue": {{0, 3}, {1, 2}},
+		"cut short": {{0, 2}, {1}}, "not yet sent": {{0, 4}, {1, 3}}, "never sent": {{0, 2}, {1, 99}},
+	} {
+		var failure error
+		count := newTally(layout{logs: 2}, 6, func(err error) { failure = err })
+		for queue, sequences := range byQueue {
+			for _, sequence := range sequences {
+				r := count.addReceiver(queue)
+				r.check(message(sequence))
+				r.acknowledged.Add(1)
+			}
+		}
+		if err := errors.Join(failure, count.verify(4)); (err == nil) != (name == "complete") {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
@@ -16,9 +17,13 @@ import (
 type layout struct {
 	logs, topics int
 	survivesKill bool // what is acknowledged must outlive the process, which rules out a peer's fastest mode
+	backlog      bool // a queue is filled before it is consumed, for which a peer has a faster kind
 }
 
-var oneLog = layout{logs: 1, topics: 1}
+var (
+	oneLog   = layout{logs: 1, topics: 1}
+	manyLogs = layout{logs: 1000, topics: 1000}
+)
 
 func logName(log int) string { return "log" + strconv.Itoa(log) }
 
@@ -56,16 +61,33 @@ type feed struct {
 	first, count int64     // the logs already hold the messages before first
 	deadline     time.Time // if set, the feed ends early
 	ordered      bool      // the messages must be stored in order, which rules out parallel connections
+	// admit, if set, waits until more than the taken messages may be sent. False ends the feed.
+	admit func(taken int64) bool
+	// pace, if set, decides when which messages are sent. Such a feed must be ordered.
+	pace func(send func(from, to int64) error) error
 
 	taken        atomic.Int64
 	acknowledged atomic.Int64
+	paceErr      error
 }
 
 // runs yields ranges [from, to) of at most length numbers, until the feed ends. The first is never refused.
 func (f *feed) runs(length int) iter.Seq2[int64, int64] {
 	return func(yield func(from, to int64) bool) {
+		if f.pace != nil {
+			f.paceErr = f.pace(func(from, to int64) error {
+				if f.taken.Store(to); !yield(from, to) {
+					return errors.New("the publisher gave up")
+				}
+				return nil
+			})
+			return
+		}
 		for {
 			from := f.taken.Load()
+			if f.admit != nil && !f.admit(from) {
+				return
+			}
 			to := min(from+int64(length), f.count)
 			if from == to || from > 0 && !f.deadline.IsZero() && time.Now().After(f.deadline) {
 				return
@@ -75,6 +97,17 @@ func (f *feed) runs(length int) iter.Seq2[int64, int64] {
 			}
 		}
 	}
+}
+
+// publishAll fails unless everything that publish sent is acknowledged.
+func (f *feed) publishAll(ctx context.Context, publish func(context.Context, *feed) error) error {
+	if err := publish(ctx, f); err != nil {
+		return err
+	}
+	if sent, acknowledged := f.taken.Load(), f.acknowledged.Load(); sent != acknowledged {
+		return fmt.Errorf("%d messages were sent and %d acknowledged", sent, acknowledged)
+	}
+	return f.paceErr
 }
 
 // inParallel shares the feed among publishers, or gives it to one if it is ordered.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -49,6 +50,37 @@ func processMemory(pid int) (now, peak int64, err error) {
 	}
 	peak, err = read("VmHWM")
 	return now, peak, err
+}
+
+// descendants returns handles, which never come to mean another process with the same id.
+func descendants(pid int) (found []*os.Process) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		children, _ := os.ReadFile(list) // a thread may have ended
+		for field := range strings.FieldsSeq(string(children)) {
+			child, err := strconv.Atoi(field)
+			if err != nil {
+				continue
+			}
+			if handle, err := os.FindProcess(child); err == nil {
+				found = append(append(found, handle), descendants(child)...)
+			}
+		}
+	}
+	return found
+}
+
+// freeze returns once every thread of a child process has stopped, and so is outside any system call.
+func freeze(pid int) (thaw func() error, err error) {
+	if err := unix.Kill(pid, unix.SIGSTOP); err != nil {
+		return nil, err
+	}
+	// WNOWAIT leaves an exit for the process's own waiter.
+	err = unix.EINTR
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Waitid(unix.P_PID, pid, &unix.Siginfo{}, unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
+	}
+	return func() error { return unix.Kill(pid, unix.SIGCONT) }, err
 }
 
 func processorName() string {

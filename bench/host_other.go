@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"os"
 	"syscall"
 	"time"
 )
@@ -12,6 +13,8 @@ var errNotLinux = errors.New("the benchmark needs Linux, to measure memory and t
 
 func endWithParent() *syscall.SysProcAttr           { return nil }
 func processMemory(int) (int64, int64, error)       { return 0, 0, errNotLinux }
+func descendants(int) []*os.Process                 { return nil }
+func freeze(int) (func() error, error)              { return nil, errNotLinux }
 func processorName() string                         { return "" }
 func ownCPUTime() time.Duration                     { return 0 }
 func freeDiskBytes(string) (uint64, error)          { return 0, errNotLinux }

@@ -15,17 +15,6 @@ func openLogs[Client logClient](ctx context.Context, t *trial, l layout) (Client
 	return client, client.createLogs(ctx, l)
 }
 
-// streamAll fails unless everything that was sent is acknowledged.
-func streamAll(ctx context.Context, client logClient, f *feed) error {
-	if err := client.stream(ctx, f); err != nil {
-		return err
-	}
-	if sent, acknowledged := f.taken.Load(), f.acknowledged.Load(); sent != acknowledged {
-		return fmt.Errorf("%d messages were sent and %d acknowledged", sent, acknowledged)
-	}
-	return nil
-}
-
 // checkLengths fails unless each log holds exactly its share of count messages.
 func checkLengths(ctx context.Context, client logClient, l layout, count int64) error {
 	for log := range l.logs {
@@ -46,7 +35,8 @@ func fillLog(ctx context.Context, t *trial, count int64) (logClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client, streamAll(ctx, client, &feed{layout: oneLog, size: smallMessageBytes, count: count, ordered: true})
+	f := &feed{layout: oneLog, size: smallMessageBytes, count: count, ordered: true}
+	return client, f.publishAll(ctx, client.stream)
 }
 
 // readExactly fails unless the log yields each of the offsets once, in order.

@@ -1,4 +1,4 @@
-// Command bench measures Sluice beside NATS and Redis and prints the results as Markdown.
+// Command bench measures Sluice beside NATS, Redis and RabbitMQ, and prints the results as Markdown.
 // Run it with `make bench`; docs/performance.md describes the method.
 //
 // A row (rows.go) pairs a workload (workload_*.go) with the systems (system_*.go) that run it.
@@ -27,6 +27,7 @@ const (
 type settings struct {
 	rows       []row
 	systems    []system
+	missing    []string // of the systems, those that are not installed
 	rounds     int
 	scale      float64 // multiplies every amount of data and every duration
 	dataDir    string
@@ -51,14 +52,14 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	}
 	if s.list {
 		for _, r := range s.rows {
-			fmt.Fprintf(out, "%-16s %s\n", r.name, r.title)
+			fmt.Fprintf(out, "%-18s %s\n", r.name, r.title)
 		}
 		return nil
 	}
 	if err := prepareFolders(s); err != nil {
 		return err
 	}
-	heading, err := describeRun(ctx, s)
+	heading, err := describeRun(ctx, &s)
 	if err != nil {
 		return err
 	}
@@ -73,8 +74,9 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	rowPattern := flags.String("rows", "", "run the rows whose names match this `regexp` (default all)")
-	systemNames := flags.String("systems", "", "run these `systems`, separated by commas: sluice, nats, nats-sync, redis (default all)")
+	systemNames := flags.String("systems", "", "run these `systems`, separated by commas: sluice, nats, nats-sync, redis, rabbitmq (default all)")
 	binary := flags.String("sluice", "bin/sluice", "the Sluice `binary`; the peers are found on PATH")
+	rabbitScript := flags.String("rabbitmq", "rabbitmq-server", "RabbitMQ's start `script`; without it the rows go on")
 	flags.IntVar(&s.rounds, "rounds", 3, "how often to run everything")
 	flags.Float64Var(&s.scale, "scale", 1, "multiply all amounts of data and durations by this `factor`")
 	flags.StringVar(&s.dataDir, "dir", ".tools/data", "keep the brokers' data below this `folder`")
@@ -92,7 +94,7 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 		return s, fmt.Errorf("-scale must be from %v to %v", minScale, maxScale)
 	}
 	var err error
-	if s.systems, err = pickSystems(allSystems(*binary), *systemNames); err != nil {
+	if s.systems, err = pickSystems(allSystems(*binary, *rabbitScript), *systemNames); err != nil {
 		return s, err
 	}
 	s.rows, err = pickRows(*rowPattern, s.systems)

@@ -3,11 +3,13 @@ package main
 import (
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
 
 // This needs the programs that `make build peers` provides, with .tools/bin on PATH, as in `make test`.
+// RabbitMQ is left out: only `make bench` installs it.
 func TestEveryRowRunsOnEverySystem(t *testing.T) {
 	// The system's temporary folder may be in memory, which the benchmark refuses.
 	dir, err := os.MkdirTemp("../.tools", "test-data-")
@@ -17,7 +19,8 @@ func TestEveryRowRunsOnEverySystem(t *testing.T) {
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	var report strings.Builder
-	args := []string{"-sluice", "../bin/sluice", "-dir", dir, "-rounds", "1", "-scale", "0.002"}
+	args := []string{"-sluice", "../bin/sluice", "-dir", dir, "-rounds", "1", "-scale", "0.002",
+		"-rabbitmq", filepath.Join(dir, "missing")}
 	if err := run(t.Context(), args, &report, t.Output()); err != nil {
 		t.Fatal(err)
 	}
@@ -28,6 +31,9 @@ func TestEveryRowRunsOnEverySystem(t *testing.T) {
 	}
 	if strings.Contains(report.String(), "not judged") {
 		t.Errorf("a target was not judged:\n%s", &report)
+	}
+	if !strings.Contains(report.String(), "| not installed |") {
+		t.Errorf("the report does not say that RabbitMQ is missing:\n%s", &report)
 	}
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)

@@ -47,9 +47,13 @@ func (p *process) cpuTime() time.Duration {
 	return p.command.ProcessState.UserTime() + p.command.ProcessState.SystemTime()
 }
 
-// end signals the process and waits for it. It is an error if the process had ended by itself,
-// or does not take SIGTERM well.
+// end signals the process and waits for it, and then kills what it started. It is an error
+// if the process had ended by itself, or does not take SIGTERM well.
 func (p *process) end(signal syscall.Signal) error {
+	// Erlang has helper processes, in sessions of their own.
+	for _, helper := range descendants(p.pid()) {
+		defer func() { _, _ = helper.Kill(), helper.Release() }() // most have ended by then
+	}
 	if err := p.command.Process.Signal(signal); err != nil {
 		<-p.exited
 		return p.failure("ended by itself")

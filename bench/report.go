@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
-	"os/exec"
 	"runtime"
 	"slices"
 	"strconv"
@@ -44,17 +44,16 @@ func threeDigits(value float64) string {
 	return strconv.FormatFloat(value, 'f', decimals, 64)
 }
 
-// describeRun names the machine and the versions. It also finds a missing program before any trial.
-func describeRun(ctx context.Context, s settings) (string, error) {
+// describeRun names the machine and the versions. It also finds the missing programs before any trial.
+func describeRun(ctx context.Context, s *settings) (string, error) {
 	var versions []string
 	for _, sys := range s.systems {
-		command := sys.versionCommand()
-		output, err := exec.CommandContext(ctx, command[0], command[1:]...).Output()
-		if err != nil {
+		version, err := sys.version(ctx)
+		if errors.Is(err, errNotInstalled) {
+			s.missing, version = append(s.missing, sys.name()), sys.name()+" is not installed"
+		} else if err != nil {
 			return "", fmt.Errorf("cannot run %s, which `make bench` provides: %w", sys.name(), err)
 		}
-		version, _, _ := strings.Cut(string(output), "\n")
-		version, _, _ = strings.Cut(version, " sha=") // Redis goes on with build details
 		versions = append(versions, version)
 	}
 	heading := fmt.Sprintf("Rounds: %d. Cores: %d, %s. Load built with %s.\n%s.",
@@ -69,14 +68,16 @@ func describeRun(ctx context.Context, s settings) (string, error) {
 type summary struct {
 	median, lowest, highest float64
 	peakBytes               int64
-	valid, failed           bool
+	valid, failed, missing  bool
 }
 
 func summarize(samples []sample) summary {
 	var s summary
 	var values []float64
 	for _, one := range samples {
-		if one.err != nil {
+		if errors.Is(one.err, errNotInstalled) {
+			return summary{missing: true}
+		} else if one.err != nil {
 			return summary{failed: true}
 		}
 		values = append(values, one.value)
@@ -93,13 +94,15 @@ func (m results) summary(r row, system string) summary {
 	return summarize(m[cell{r.workloadFor(system), system}])
 }
 
-// ratio is how many times better Sluice is than the best peer. It is complete if every peer of the row was measured.
+// ratio is how many times better Sluice is than the best peer. It is complete if every installed peer
+// of the row was measured.
 func (m results) ratio(r row) (ratio float64, known, complete bool) {
 	ours := m.summary(r, sluiceName)
 	ratio, complete = math.Inf(1), ours.valid
 	for _, peer := range r.peers {
 		theirs := m.summary(r, peer)
 		switch {
+		case theirs.missing:
 		case !ours.valid || !theirs.valid:
 			complete = false
 		case r.unit == perSecond:
@@ -113,6 +116,9 @@ func (m results) ratio(r row) (ratio float64, known, complete bool) {
 
 // judge returns the cells for ratio, target and verdict.
 func (m results) judge(r row) []string {
+	if r.baseline != nil {
+		return m.judgeAgainstBaseline(r)
+	}
 	var shown, target, result string
 	ratio, known, complete := m.ratio(r)
 	if known {
@@ -126,6 +132,24 @@ func (m results) judge(r row) []string {
 		target, result = "under "+r.unit.format(r.maxValue), verdict(ours.valid, ours.median < r.maxValue)
 	}
 	return []string{shown, target, result}
+}
+
+// judgeAgainstBaseline divides Sluice's figure by its figure for another workload.
+func (m results) judgeAgainstBaseline(r row) []string {
+	ours, base := m.summary(r, sluiceName), summarize(m[cell{r.baseline, sluiceName}])
+	measured, quotient := ours.valid && base.valid, ours.median/base.median
+	// Rounded towards a miss, so that a near one does not read as the target.
+	target, met, round := fmt.Sprintf("at least %v×", r.minRatio), quotient >= r.minRatio, math.Floor
+	if r.maxRatio > 0 {
+		target, met, round = fmt.Sprintf("under %v×", r.maxRatio), quotient < r.maxRatio, math.Ceil
+	}
+	var shown string
+	if measured {
+		shown = fmt.Sprintf("%.2f× its own %s", round(quotient*100)/100, r.unit.format(base.median))
+	} else if base.failed {
+		shown = "**failed**"
+	}
+	return []string{shown, target, verdict(measured, met)}
 }
 
 func verdict(measured, met bool) string {
@@ -156,6 +180,8 @@ func writeReport(out io.Writer, s settings, m results) {
 					cells = append(cells, show(r, one))
 				case one.failed:
 					cells = append(cells, "**failed**")
+				case one.missing:
+					cells = append(cells, errNotInstalled.Error())
 				default:
 					cells = append(cells, "")
 				}
@@ -166,7 +192,7 @@ func writeReport(out io.Writer, s settings, m results) {
 	}
 
 	table("Median", func(r row, one summary) string { return r.unit.format(one.median) },
-		[]string{"Against the best peer", "Target", "Result"}, m.judge)
+		[]string{"Against the best peer, or itself", "Target", "Result"}, m.judge)
 
 	table("Peak memory", func(_ row, one summary) string { return residentBytes.format(float64(one.peakBytes)) },
 		[]string{"Under " + residentBytes.format(maxLoadedBytes)}, func(r row) []string {

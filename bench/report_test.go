@@ -25,6 +25,7 @@ func TestJudge(t *testing.T) {
 		{"less time is better", seconds, rounds(1), rounds(3), rounds(9), []string{"3.00×", "4×", "**missed**"}},
 		{"a peer left out", perSecond, rounds(9), rounds(1), nil, []string{"9.00×", "4×", "not judged"}},
 		{"a peer failed", perSecond, rounds(9), rounds(1), failed, []string{"9.00×", "4×", "not judged"}},
+		{"a peer not installed", perSecond, rounds(9), rounds(1), []sample{{err: errNotInstalled}}, []string{"9.00×", "4×", "met"}},
 		{"Sluice failed", perSecond, failed, rounds(1), rounds(1), []string{"", "4×", "not judged"}},
 	} {
 		w := replay{}
@@ -32,6 +33,27 @@ func TestJudge(t *testing.T) {
 		m := results{{w, sluiceName}: c.sluice, {w, natsName}: c.nats, {w, redisName}: c.redis}
 		if got := m.judge(r); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestJudgeAgainstBaseline(t *testing.T) {
+	w, baseline := drain{messages: 2}, drain{messages: 1}
+	for _, c := range []struct {
+		minRatio, maxRatio float64
+		ours, base         sample
+		want               []string
+	}{
+		{0.8, 0, sample{value: 9}, sample{value: 10}, []string{"0.90× its own 10.0 s", "at least 0.8×", "met"}},
+		{0.8, 0, sample{value: 7.999}, sample{value: 10}, []string{"0.79× its own 10.0 s", "at least 0.8×", "**missed**"}},
+		{0, 1.5, sample{value: 12.5}, sample{value: 10}, []string{"1.25× its own 10.0 s", "under 1.5×", "met"}},
+		{0, 1.5, sample{value: 15.001}, sample{value: 10}, []string{"1.51× its own 10.0 s", "under 1.5×", "**missed**"}},
+		{0.8, 0, sample{value: 9}, sample{err: errors.New("lost a message")}, []string{"**failed**", "at least 0.8×", "not judged"}},
+	} {
+		r := row{unit: seconds, workload: w, baseline: baseline, minRatio: c.minRatio, maxRatio: c.maxRatio}
+		m := results{{w, sluiceName}: {c.ours}, {baseline, sluiceName}: {c.base}}
+		if got := m.judge(r); !slices.Equal(got, c.want) {
+			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}
 }

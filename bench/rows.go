@@ -36,7 +36,9 @@ type row struct {
 	workload    workload
 	peers       []string
 	forPeers    workload // if the peers do a shorter version of the work
-	minRatio    float64  // a target: how many times better than the best peer
+	baseline    workload // instead of peers: what Sluice's figure is divided by, also measured on Sluice
+	minRatio    float64  // a target: how many times better than the best peer, or the least quotient
+	maxRatio    float64  // a target for the quotient
 	maxValue    float64  // a target for Sluice's own figure
 }
 
@@ -53,7 +55,28 @@ func (r row) workloadFor(system string) workload {
 	return r.workload
 }
 
-func allRows() []row {
+// A turn is one of the trials that a row needs in each round.
+type turn struct {
+	label    string
+	system   system
+	workload workload
+}
+
+func (r row) turns(systems []system) (turns []turn) {
+	for _, s := range systems {
+		if w := r.workloadFor(s.name()); w != nil {
+			turns = append(turns, turn{s.name(), s, w})
+		}
+		if r.baseline != nil && s.name() == sluiceName {
+			turns = append(turns, turn{"baseline", s, r.baseline})
+		}
+	}
+	return turns
+}
+
+func allRows() []row { return slices.Concat(topicAndLogRows(), queueRows()) }
+
+func topicAndLogRows() []row {
 	fastest := []string{natsName, redisName}
 	synced := []string{natsSyncName, redisName}
 	everyPeer := []string{natsName, natsSyncName, redisName}
@@ -71,9 +94,9 @@ func allRows() []row {
 			workload: streaming{size: size, layout: l, bytes: sustainedBytes},
 			forPeers: streaming{size: size, layout: l, bytes: sustainedBytes, maxDuration: duration}}
 	}
-	restart := func(name, title string, bytes int64) row {
+	restart := func(name, title string, w workload) row {
 		return row{name: name, title: title, unit: seconds, peers: []string{natsName}, minRatio: 3,
-			workload: crashRecovery{bytes: bytes, kills: 3},
+			workload: w,
 			// The peer's 0.6 GB is its size on disk, so less of it is payload.
 			forPeers: crashRecovery{bytes: 600 * megabyte * smallMessageBytes / (smallMessageBytes + jetStreamOverheadBytes), kills: 1}}
 	}
@@ -83,10 +106,11 @@ func allRows() []row {
 		live("live-1k", "live, 1 to 1, 1 KiB", kibibyte, 1, 0),
 		live("live-64k", "live, 1 to 1, 64 KiB", 64*kibibyte, 1, 0),
 		{name: "live-p99", title: "live, p99 at 10,000/s", unit: seconds, peers: fastest,
-			workload: liveLatency{perSecond: 10_000, duration: 2 * time.Second}},
+			workload: liveLatency{perSecond: 10_000, percentile: 99, duration: 2 * time.Second}},
 
 		durable("durable", "streaming durable publish", smallMessageBytes, oneLog, everyPeer, 15),
-		durable("durable-logs", "streaming over 1,000 logs", smallMessageBytes, layout{logs: 1000, topics: 1000}, fastest, 5),
+		durable("durable-synced", "the same, against the peers that sync", smallMessageBytes, oneLog, synced, 0),
+		durable("durable-logs", "streaming over 1,000 logs", smallMessageBytes, manyLogs, fastest, 5),
 		durable("durable-topics", "streaming over 100,000 topics into one log", smallMessageBytes, layout{logs: 1, topics: 100_000}, fastest, 5),
 		durable("durable-1k", "streaming, 1 KiB", kibibyte, oneLog, fastest, 0),
 		durable("durable-64k", "streaming, 64 KiB", 64*kibibyte, oneLog, fastest, 0),
@@ -101,12 +125,53 @@ func allRows() []row {
 
 		{name: "replay", title: "replay after a restart", unit: perSecond, peers: fastest, minRatio: 4,
 			workload: replay{bytes: sustainedBytes}, forPeers: replay{bytes: 200 * megabyte}},
-		restart("restart-1gb", "ready after `kill -9`, 1 GB (peer 0.6 GB)", gigabyte),
-		restart("restart-10gb", "ready after `kill -9`, 10 GB (peer 0.6 GB)", 10*gigabyte),
+		restart("restart-1gb", "ready after `kill -9`, 1 GB (peer 0.6 GB)", crashRecovery{bytes: gigabyte, kills: 3}),
+		restart("restart-10gb", "ready after `kill -9`, 10 GB (peer 0.6 GB)", crashRecovery{bytes: 10 * gigabyte, kills: 3}),
+		restart("restart-full", "ready after `kill -9`, full journal, 1,000 logs (peer 0.6 GB)", fullJournalRecovery{bytes: 500 * megabyte, kills: 2}),
 
 		{name: "idle-fresh", title: "memory, idle after start", unit: residentBytes, peers: fastest, maxValue: maxIdleBytes,
 			workload: idleMemory{rest: time.Second}},
 		{name: "idle-after", title: "memory, idle 10 s after load", unit: residentBytes, maxValue: maxIdleBytes,
 			workload: idleMemory{loadBytes: gigabyte, rest: 10 * time.Second}},
+	}
+}
+
+func queueRows() []row {
+	peers := []string{natsName, redisName, rabbitName}
+	backlog := func(name, title string, peers []string, minRatio float64) row {
+		return row{name: name, title: title, unit: perSecond, peers: peers, minRatio: minRatio,
+			workload: drain{messages: 10_000_000}, forPeers: drain{messages: 600_000, maxFill: peerDuration}}
+	}
+	both := func(name, title string, queues, consumers int) row {
+		return row{name: name, title: title, unit: perSecond, peers: peers, minRatio: 5,
+			workload: queueThroughput{queues: queues, consumers: consumers, duration: peerDuration, maxAhead: 1_000_000},
+			forPeers: queueThroughput{queues: queues, consumers: consumers, duration: peerDuration, maxAhead: 100_000}}
+	}
+	const latencyPace, latencyDuration = 2000, 2 * time.Second
+	cutThrough := queueLatency{perSecond: latencyPace, duration: latencyDuration, cutThrough: true}
+	viaGosol := func(name, title string, w workload) row {
+		return row{name: name, title: title, unit: perSecond, workload: throughGosol{w}, baseline: w, minRatio: 0.9}
+	}
+	return []row{
+		backlog("queue-drain", "consume and acknowledge a backlog", peers, 3),
+		backlog("queue-drain-nats", "the same, against JetStream", []string{natsName}, 10),
+		both("queue-1", "publish and consume, 1 consumer", 1, 1),
+		both("queue-16", "publish and consume, 16 consumers", 1, 16),
+		both("queue-many", "publish and consume, 1,000 queues", 1000, 1),
+		{name: "queue-large", title: "a backlog of 20 million, against one of 2 million", unit: perSecond, minRatio: 0.8,
+			workload: drain{messages: 20_000_000}, baseline: drain{messages: 2_000_000}},
+
+		{name: "cut-through-live", title: "cut-through, median at 2,000/s, against live", unit: seconds, maxRatio: 1.5,
+			workload: cutThrough, baseline: liveLatency{perSecond: latencyPace, percentile: 50, duration: latencyDuration}},
+		{name: "cut-through-stored", title: "the same, against store-and-forward", unit: seconds, maxRatio: 0.5,
+			workload: cutThrough, baseline: queueLatency{perSecond: latencyPace, duration: latencyDuration}},
+
+		// No workload is that of an earlier row, so that each is measured right beside its baseline.
+		viaGosol("gosol-direct", "gosol, direct, against the Go client",
+			// A gosol subscriber cannot make the publisher wait.
+			liveThroughput{size: smallMessageBytes, subscribers: 1, duration: 2 * time.Second, window: 65_536}),
+		viaGosol("gosol-streaming", "gosol, streaming persistent, against the Go client",
+			streaming{size: smallMessageBytes, layout: oneLog, bytes: 2 * gigabyte}),
+		viaGosol("gosol-consume", "gosol, consume a backlog, against the Go client", drain{messages: 8_000_000}),
 	}
 }

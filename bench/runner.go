@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -67,36 +68,51 @@ func measure(ctx context.Context, s settings, progress io.Writer) (results, erro
 	var failures []error
 	for round := range s.rounds {
 		for _, r := range s.rows {
-			for turn := range s.systems {
-				sys := s.systems[(round+turn)%len(s.systems)]
-				c := cell{r.workloadFor(sys.name()), sys.name()}
-				if c.workload == nil || len(measured[c]) > round {
+			turns := r.turns(s.systems)
+			for i := range turns {
+				turn := turns[(round+i)%len(turns)]
+				c := cell{turn.workload, turn.system.name()}
+				if len(measured[c]) > round {
 					continue
 				}
-				fmt.Fprintf(progress, "%d/%d %-16s %-10s", round+1, s.rounds, r.name, sys.name())
-				t := &trial{system: sys, scale: s.scale}
-				if s.profileDir != "" {
-					t.profilePrefix = filepath.Join(s.profileDir, fmt.Sprintf("%s-%s-%d", r.name, sys.name(), round+1))
+				if slices.Contains(s.missing, c.system) {
+					measured[c] = append(measured[c], sample{err: errNotInstalled})
+					continue
 				}
-				started, loadBefore := time.Now(), ownCPUTime()
-				value, err := runTrial(ctx, t, c.workload, s.dataDir)
+				one := takeTurn(ctx, s, round, r, turn, progress)
 				if ctx.Err() != nil {
-					fmt.Fprintln(progress)
 					return measured, errors.New("interrupted: the report is incomplete")
 				}
-				measured[c] = append(measured[c], sample{value, t.peakBytes, err})
-				if err != nil {
-					fmt.Fprintln(progress, " failed:", err)
-					failures = append(failures, fmt.Errorf("%s on %s: %w", r.name, sys.name(), err))
-					continue
+				measured[c] = append(measured[c], one)
+				if one.err != nil {
+					failures = append(failures, fmt.Errorf("%s on %s: %w", r.name, turn.label, one.err))
 				}
-				fmt.Fprintf(progress, " %10s  peak %7s  CPU: broker %4.1f s, load %4.1f s  took %4.1f s\n",
-					r.unit.format(value), residentBytes.format(float64(t.peakBytes)),
-					t.cpuTime.Seconds(), (ownCPUTime() - loadBefore).Seconds(), time.Since(started).Seconds())
 			}
 		}
 	}
 	return measured, errors.Join(failures...)
+}
+
+// takeTurn runs one trial, and writes a line about it.
+func takeTurn(ctx context.Context, s settings, round int, r row, turn turn, progress io.Writer) sample {
+	fmt.Fprintf(progress, "%d/%d %-18s %-10s", round+1, s.rounds, r.name, turn.label)
+	t := &trial{system: turn.system, scale: s.scale}
+	if s.profileDir != "" {
+		t.profilePrefix = filepath.Join(s.profileDir, fmt.Sprintf("%s-%s-%d", r.name, turn.label, round+1))
+	}
+	started, loadBefore := time.Now(), ownCPUTime()
+	value, err := runTrial(ctx, t, turn.workload, s.dataDir)
+	switch {
+	case ctx.Err() != nil:
+		fmt.Fprintln(progress)
+	case err != nil:
+		fmt.Fprintln(progress, " failed:", err)
+	default:
+		fmt.Fprintf(progress, " %10s  peak %7s  CPU: broker %4.1f s, load %4.1f s  took %4.1f s%s\n",
+			r.unit.format(value), residentBytes.format(float64(t.peakBytes)),
+			t.cpuTime.Seconds(), (ownCPUTime() - loadBefore).Seconds(), time.Since(started).Seconds(), t.remark)
+	}
+	return sample{value, t.peakBytes, err}
 }
 
 // runTrial gives the workload a new broker with an empty folder, and leaves nothing behind.

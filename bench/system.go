@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os/exec"
+	"strings"
 )
 
 const (
@@ -11,27 +14,41 @@ const (
 	natsName     = "nats"
 	natsSyncName = "nats-sync"
 	redisName    = "redis"
+	rabbitName   = "rabbitmq"
 )
 
-func allSystems(sluiceBinary string) []system {
-	return []system{sluiceSystem{binary: sluiceBinary}, natsSystem{}, natsSystem{sync: true}, redisSystem{}}
+func allSystems(sluiceBinary, rabbitScript string) []system {
+	return []system{sluiceSystem{binary: sluiceBinary}, natsSystem{}, natsSystem{sync: true}, redisSystem{}, rabbitSystem{script: rabbitScript}}
 }
 
 // A system is a broker with its settings and its Go client.
 type system interface {
 	name() string
-	versionCommand() []string
+	// version fails with errNotInstalled if the benchmark can go on without the system.
+	version(context.Context) (string, error)
 	// serveCommand returns the program and arguments of a broker. It may write files into the folder.
 	serveCommand(site) ([]string, error)
 	// connect opens a new connection, and fails unless the broker is ready.
 	connect(ctx context.Context, address string) (io.Closer, error)
 }
 
+var errNotInstalled = errors.New("not installed")
+
+// askVersion returns the first line that a command prints.
+func askVersion(ctx context.Context, program string, arguments ...string) (string, error) {
+	output, err := exec.CommandContext(ctx, program, arguments...).Output()
+	version, _, _ := strings.Cut(string(output), "\n")
+	return version, err
+}
+
+// An accompanied system needs a second process beside its broker.
+type accompanied interface{ companionCommand(site) []string }
+
 // A site says where and how a broker is to run. The host is always loopback.
 type site struct {
-	dir    string
-	port   int
-	stores bool // whether the workload needs storage
+	dir                 string
+	port, companionPort int
+	stores              bool // whether the workload needs storage
 }
 
 const loopback = "127.0.0.1"
@@ -72,4 +89,21 @@ type logClient interface {
 type respClient interface {
 	logClient
 	appendCommand(payload string) []string
+}
+
+// A queueClient publishes to queues and consumes from them. Queues are laid out and named like logs.
+type queueClient interface {
+	createQueues(context.Context, layout) error
+	// enqueue is as stream, for queues.
+	enqueue(context.Context, *feed) error
+	// consume starts a consumer on each receiver's queue, which passes on every message and then
+	// acknowledges it. finish returns once the broker has all acknowledgements that were counted.
+	consume(context.Context, []*receiver, consumeOptions) (finish func(context.Context) error, err error)
+	// unsettled asks the broker how many messages of a queue are waiting or not yet acknowledged.
+	unsettled(ctx context.Context, queue int) (int64, error)
+}
+
+type consumeOptions struct {
+	clients    int  // how many consume at once
+	cutThrough bool // only for Sluice
 }

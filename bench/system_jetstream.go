@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
+	"golang.org/x/sync/errgroup"
 )
 
 // jetStreamOverheadBytes is what the file store adds to a message of oneLog: its header and the subject.
@@ -19,7 +20,8 @@ const (
 	jetStreamFlow          = 500 // messages for each acknowledgement; the server allows no more
 	jetStreamFlowBytes     = megabyte / 2
 	jetStreamOutstanding   = 16
-	jetStreamAckTimeout    = 9 * time.Second
+	jetStreamMaxUnanswered = 250_000 // over all streams
+	jetStreamAckTimeout    = time.Minute
 	jetStreamAtomicBatch   = 1000 // the server's limit
 	jetStreamAtomicBatches = 4
 )
@@ -79,11 +81,14 @@ type fastBatch struct {
 // streamFast uses fast-ingest batches, where one acknowledgement covers many messages and a gap is an error.
 func (c *natsClient) streamFast(ctx context.Context, f *feed) error {
 	flow := fit(f.size, jetStreamFlow, jetStreamFlowBytes)
+	// With many streams, full windows would add up to more than the server can work off in time.
+	window := min(flow*jetStreamOutstanding, jetStreamMaxUnanswered/f.logs)
+	streamFlow := min(flow, window/2)
 	batches := make([]fastBatch, f.logs)
 	for i := range batches {
 		var err error
 		batches[i].publisher, err = jetstreamext.NewFastPublisher(c.streams, jetstreamext.FastPublishFlowControl{
-			Flow: uint16(flow), MaxOutstandingAcks: jetStreamOutstanding, AckTimeout: jetStreamAckTimeout})
+			Flow: uint16(streamFlow), MaxOutstandingAcks: uint16(window / streamFlow), AckTimeout: jetStreamAckTimeout})
 		if err != nil {
 			return err
 		}
@@ -104,20 +109,25 @@ func (c *natsClient) streamFast(ctx context.Context, f *feed) error {
 			return err
 		}
 	}
+	var closing errgroup.Group
 	for log := range batches {
-		batch := &batches[log]
-		if batch.sent == 0 {
-			continue
-		}
-		answer, err := batch.publisher.Close(ctx)
-		if err != nil {
-			return err
-		}
-		if want := f.share(log, f.first+f.taken.Load()); int64(answer.Sequence) != want {
-			return fmt.Errorf("%s ends at sequence %d, want %d", logName(log), answer.Sequence, want)
-		}
-		batch.advance(f, answer.BatchSize)
+		closing.Go(func() error { return batches[log].close(ctx, f, log) })
 	}
+	return closing.Wait()
+}
+
+func (b *fastBatch) close(ctx context.Context, f *feed, log int) error {
+	if b.sent == 0 {
+		return nil
+	}
+	answer, err := b.publisher.Close(ctx)
+	if err != nil {
+		return err
+	}
+	if want := f.share(log, f.first+f.taken.Load()); int64(answer.Sequence) != want {
+		return fmt.Errorf("%s ends at sequence %d, want %d", logName(log), answer.Sequence, want)
+	}
+	b.advance(f, answer.BatchSize)
 	return nil
 }
 

@@ -29,16 +29,20 @@ func (n natsSystem) name() string {
 	return natsName
 }
 
-func (natsSystem) versionCommand() []string { return []string{"nats-server", "--version"} }
+func (natsSystem) version(ctx context.Context) (string, error) {
+	return askVersion(ctx, "nats-server", "--version")
+}
 
 func (n natsSystem) serveCommand(s site) ([]string, error) {
 	config := fmt.Sprintf("listen: %q\nmax_pending: 1GB\nwrite_deadline: \"60s\"\n", s.address())
 	command := []string{"nats-server", "--config", filepath.Join(s.dir, "nats.conf")}
 	if s.stores {
 		command = append(command, "--jetstream", "--store_dir", s.dir)
+		config += fmt.Sprintf("jetstream {\nlimits { batch { timeout: %q } }\n", jetStreamAckTimeout)
 		if n.sync {
-			config += "jetstream { sync_interval: always }\n"
+			config += "sync_interval: always\n"
 		}
+		config += "}\n"
 	}
 	return command, os.WriteFile(command[2], []byte(config), 0o600)
 }
@@ -58,7 +62,7 @@ func (n natsSystem) connect(_ context.Context, address string) (io.Closer, error
 	return &natsClient{connection: connection, streams: streams, sync: n.sync}, nil
 }
 
-// natsClient has its log methods in system_jetstream.go.
+// natsClient has its methods for logs and queues in system_jetstream*.go.
 type natsClient struct {
 	connection *nats.Conn
 	streams    jetstream.JetStream
@@ -70,9 +74,13 @@ func (c *natsClient) Close() error {
 	return nil
 }
 
-func (c *natsClient) subscribe(ctx context.Context, topic string, receive func([]byte), fail func(error)) error {
+func (c *natsClient) failOnErrors(fail func(error)) {
 	c.connection.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { fail(err) })
 	c.connection.SetClosedHandler(func(*nats.Conn) { fail(nats.ErrConnectionClosed) })
+}
+
+func (c *natsClient) subscribe(ctx context.Context, topic string, receive func([]byte), fail func(error)) error {
+	c.failOnErrors(fail)
 	subscription, err := c.connection.Subscribe(topic, func(message *nats.Msg) { receive(message.Data) })
 	if err != nil {
 		return err

@@ -26,8 +26,13 @@ const (
 // redisSystem is Redis with go-redis: pub/sub for live messages, and streams for logs.
 type redisSystem struct{}
 
-func (redisSystem) name() string             { return redisName }
-func (redisSystem) versionCommand() []string { return []string{"redis-server", "--version"} }
+func (redisSystem) name() string { return redisName }
+
+func (redisSystem) version(ctx context.Context) (string, error) {
+	version, err := askVersion(ctx, "redis-server", "--version")
+	version, _, _ = strings.Cut(version, " sha=") // build details follow
+	return version, err
+}
 
 func (redisSystem) serveCommand(s site) ([]string, error) {
 	command := []string{"redis-server", "--bind", loopback, "--port", strconv.Itoa(s.port), "--dir", s.dir,

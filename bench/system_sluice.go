@@ -10,8 +10,11 @@ import (
 // sluiceSystem is `sluice serve` with the Go client, both on their default settings.
 type sluiceSystem struct{ binary string }
 
-func (sluiceSystem) name() string               { return sluiceName }
-func (s sluiceSystem) versionCommand() []string { return []string{s.binary, "version"} }
+func (sluiceSystem) name() string { return sluiceName }
+
+func (s sluiceSystem) version(ctx context.Context) (string, error) {
+	return askVersion(ctx, s.binary, "version")
+}
 
 func (s sluiceSystem) serveCommand(at site) ([]string, error) {
 	return []string{s.binary, "serve", "--data", at.dir, "--listen", at.address()}, nil
@@ -67,14 +70,21 @@ func (sluiceClient) appendCommand(payload string) []string {
 	return []string{"PUSH", logName(0), payload}
 }
 
+// sluiceStep is how many messages go by between two looks at the feed.
+func sluiceStep(size int) int { return fit(size, 1024, megabyte) }
+
 func (c sluiceClient) stream(ctx context.Context, f *feed) error {
+	return c.streamTo(ctx, f, f.topicNames("/"), f.checkOffset)
+}
+
+func (c sluiceClient) streamTo(ctx context.Context, f *feed, topics []string, checkOffset func(sequence, offset int64) error) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	step := fit(f.size, 1024, megabyte)
+	step := sluiceStep(f.size)
 	unreported := 0 // the callback's own until Flush has returned
 	stream := sluice.NewStream(c.Client, func(sequence int64, ack sluice.Ack, err error) {
 		if err == nil {
-			err = f.checkOffset(sequence, ack.Offset)
+			err = checkOffset(sequence, ack.Offset)
 		}
 		if err == nil {
 			unreported++
@@ -86,7 +96,7 @@ func (c sluiceClient) stream(ctx context.Context, f *feed) error {
 			unreported = 0
 		}
 	})
-	topics, payload := f.topicNames("/"), make([]byte, f.size)
+	payload := make([]byte, f.size)
 	for from, to := range f.runs(step) {
 		for sequence := from; sequence < to; sequence++ {
 			if err := stream.Publish(ctx, topics[sequence%int64(len(topics))], fillPayload(payload, sequence), sequence); err != nil {

@@ -26,9 +26,10 @@ type trial struct {
 	scale         float64
 	profilePrefix string // empty for no profiles
 
-	broker  *process // nil while none runs
-	clients []io.Closer
-	starts  int
+	broker, companion *process // nil while none runs
+	clients           []io.Closer
+	starts            int
+	remark            string // shown beside the figure while the benchmark runs
 
 	// Over all of the trial's broker processes that have ended:
 	peakBytes int64
@@ -52,13 +53,9 @@ func (t *trial) start(ctx context.Context) error {
 
 // launch takes a new port, so that no client of an earlier process finds this one.
 func (t *trial) launch() error {
-	listener, err := net.Listen("tcp", loopback+":0")
-	if err != nil {
+	if err := pickFreePorts(&t.site.port, &t.site.companionPort); err != nil {
 		return err
 	}
-	t.site.port = listener.Addr().(*net.TCPAddr).Port
-	listener.Close()
-
 	command, err := t.system.serveCommand(t.site)
 	if err != nil {
 		return err
@@ -69,8 +66,25 @@ func (t *trial) launch() error {
 	if t.profilePrefix != "" {
 		environment = append(environment, fmt.Sprintf("SLUICE_CPU_PROFILE=%s-broker%d.prof", t.profilePrefix, t.starts))
 	}
+	if s, ok := t.system.(accompanied); ok {
+		if t.companion, err = startProcess(s.companionCommand(t.site), environment); err != nil {
+			return err
+		}
+	}
 	t.broker, err = startProcess(command, environment)
 	return err
+}
+
+func pickFreePorts(ports ...*int) error {
+	for _, port := range ports {
+		listener, err := net.Listen("tcp", loopback+":0")
+		if err != nil {
+			return err
+		}
+		defer listener.Close() // not before the last is picked, so that they differ
+		*port = listener.Addr().(*net.TCPAddr).Port
+	}
+	return nil
 }
 
 // whenReady tries probe on new connections until it succeeds.
@@ -142,7 +156,11 @@ func (t *trial) kill() error {
 	return t.end(syscall.SIGKILL)
 }
 
-func (t *trial) end(signal syscall.Signal) error {
+func (t *trial) end(signal syscall.Signal) (err error) {
+	if companion := t.companion; companion != nil {
+		t.companion = nil
+		defer func() { err = errors.Join(err, companion.end(syscall.SIGKILL)) }()
+	}
 	if t.broker == nil {
 		return nil
 	}
@@ -150,7 +168,7 @@ func (t *trial) end(signal syscall.Signal) error {
 	t.broker = nil
 	_, peak, memoryErr := processMemory(broker.pid())
 	t.peakBytes = max(t.peakBytes, peak)
-	err := broker.end(signal)
+	err = broker.end(signal)
 	t.cpuTime += broker.cpuTime()
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ func (w streaming) run(ctx context.Context, t *trial) (float64, error) {
 	if w.maxDuration > 0 {
 		f.deadline = started.Add(scaled(t, w.maxDuration))
 	}
-	if err := streamAll(ctx, client, f); err != nil {
+	if err := f.publishAll(ctx, client.stream); err != nil {
 		return 0, err
 	}
 	elapsed, count := time.Since(started), f.acknowledged.Load()

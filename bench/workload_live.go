@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
@@ -14,6 +15,7 @@ const liveTopic = "live"
 type liveThroughput struct {
 	size, subscribers int
 	duration          time.Duration
+	window            int64 // if set, it replaces the client's own liveWindow
 }
 
 func (liveThroughput) storedBytes() int64 { return 0 }
@@ -27,7 +29,7 @@ func (w liveThroughput) run(ctx context.Context, t *trial) (float64, error) {
 	}
 	// Clocks and progress are looked at once a step, not for each message.
 	step := int64(fit(w.size, 1024, 1<<20))
-	window := publisher.liveWindow(w.size, w.subscribers)
+	window := cmp.Or(w.window, publisher.liveWindow(w.size, w.subscribers))
 	if window > 0 {
 		step = max(1, min(step, window/4))
 	}
@@ -64,11 +66,11 @@ func (w liveThroughput) run(ctx context.Context, t *trial) (float64, error) {
 	return float64(sent) * float64(w.subscribers) / time.Since(started).Seconds(), nil
 }
 
-// liveLatency publishes at a fixed pace. Its figure is the 99th percentile of the time from when a
+// liveLatency publishes at a fixed pace. Its figure is a percentile of the time from when a
 // message was due to be sent until the subscriber has it.
 type liveLatency struct {
-	perSecond int
-	duration  time.Duration
+	perSecond, percentile int
+	duration              time.Duration
 }
 
 func (liveLatency) storedBytes() int64 { return 0 }
@@ -101,7 +103,7 @@ func (w liveLatency) run(ctx context.Context, t *trial) (float64, error) {
 	if err := subscriber.await(ctx, plan.count()); err != nil {
 		return 0, err
 	}
-	return plan.percentile(99).Seconds(), nil
+	return plan.percentile(w.percentile).Seconds(), nil
 }
 
 // cause prefers the failure that cancelled ctx to the error that followed from it.

@@ -1,10 +1,11 @@
 #!/bin/sh
 # Installs the named tools into .tools/bin, unless they are there already.
-# Usage: scripts/tools.sh [lint] [redis] [nc] [node]
+# Usage: scripts/tools.sh [lint] [redis] [rabbitmq] [nc] [node]
 set -eu
 
 lint_version=2.12.2
 redis_version=8.8.0
+rabbitmq_version=4.2.5
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 tools=$root/.tools
@@ -57,6 +58,21 @@ install_redis() {
 	from_debian redis-server redis-tools
 }
 
+# The benchmark goes on without RabbitMQ. Debian's is used if it is there, but never installed: the
+# package starts a service that listens on every interface.
+install_rabbitmq() {
+	[ -x "$tools/bin/rabbitmq-server" ] && return
+	script=/usr/lib/rabbitmq/bin/rabbitmq-server
+	if from_conda rabbitmq-server "$rabbitmq_version" erl epmd; then
+		script=$prefix/lib/rabbitmq/sbin/rabbitmq-server
+	fi
+	if [ -x "$script" ]; then
+		ln -sf "$script" "$tools/bin/rabbitmq-server"
+	else
+		echo "tools: going on without RabbitMQ; to have it, install micromamba or Debian's rabbitmq-server" >&2
+	fi
+}
+
 install_nc() {
 	# The tests use flags that only the OpenBSD netcat has.
 	if [ "$(uname)" = Linux ]; then
@@ -79,7 +95,7 @@ install_node() {
 
 for tool; do
 	case $tool in
-	lint | redis | nc | node) "install_$tool" ;;
-	*) fail "unknown tool '$tool': choose from lint, redis, nc and node" ;;
+	lint | redis | rabbitmq | nc | node) "install_$tool" ;;
+	*) fail "unknown tool '$tool': choose from lint, redis, rabbitmq, nc and node" ;;
 	esac
 done
