@@ -59,5 +59,5 @@ func (b *Broker) ReadCache(o wire.CacheOptions, wake func()) (Flow, error) {
 	if err != nil {
 		return nil, err
 	}
-	return reader, nil
+	return gated{reader, b}, nil
 }

@@ -109,7 +109,7 @@ func (b *Broker) Pick(name string, offset int64) (*buffer.Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.Pick(uint64(offset))
+	return b.pass(l.SizeAt(uint64(offset)), func() (*buffer.Buffer, error) { return l.Pick(uint64(offset)) })
 }
 
 // ReadLog opens a reader. Offsets that were removed before it reached them are reported as lost.
@@ -135,7 +135,7 @@ func (b *Broker) ReadLog(o wire.ReadOptions, wake func()) (Flow, wire.ReadStart,
 	if err != nil {
 		return nil, start, err
 	}
-	return reader, start, nil
+	return gated{reader, b}, start, nil
 }
 
 // awaitedLog is a reader of a log that did not exist when it was opened.
@@ -154,7 +154,7 @@ func (a *awaitedLog) Next(maxBytes int) (*buffer.Buffer, error) {
 	if reader == nil {
 		return nil, err
 	}
-	return reader.Next(maxBytes)
+	return gated{reader, a.broker}.Next(maxBytes)
 }
 
 func (a *awaitedLog) open() (*log.Reader, error) {

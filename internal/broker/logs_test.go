@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -220,6 +221,24 @@ func TestMemoryOnlyLogsAreBounded(t *testing.T) {
 	r.must(r.DeleteLog("t"))
 	r.must(r.DeleteLog("ring"))
 	r.want(r.Stats().MemoryBytes, "0")
+}
+
+func TestReadersOfLargeMessagesShareABound(t *testing.T) {
+	r := start(t, broker.Options{MemoryBytes: limit.MinMemory, MaxMessageBytes: 1 << 20})
+	r.store(push("large", strings.Repeat("x", 1<<20)), push("small", "x"))
+	unread := 2 * int(r.FrameBudget().Limit())
+	buffer.CountOutput(unread, 1) // as the outboxes of clients that do not read would
+	picked := make(chan error, 1)
+	go func() {
+		frame, err := r.Pick("large", 0)
+		frame.Release()
+		picked <- err
+	}()
+	r.want(r.read(wire.ReadOptions{Log: "small"}), "[x]")
+	r.store(push("small", "y"))
+	r.want(len(picked), "0")
+	buffer.CountOutput(unread, -1)
+	r.must(<-picked)
 }
 
 func TestTheLargestMessage(t *testing.T) {

@@ -102,13 +102,18 @@ func (b *Broker) Browse(o wire.BrowseOptions) (Flow, error) {
 	if err != nil {
 		return nil, err
 	}
-	return browser, nil
+	return gated{browser, b}, nil
 }
 
 // Consumer is a Flow from a queue. Close is an orderly unbind, which counts no attempt.
 type Consumer struct {
 	*queue.Consumer
 	broker *Broker
+}
+
+// Next implements Flow.
+func (c *Consumer) Next(maxBytes int) (*buffer.Buffer, error) {
+	return gated{c.Consumer, c.broker}.Next(maxBytes)
 }
 
 // Abort ends a consumer whose connection is lost: all that it holds has failed an attempt, unless
@@ -149,11 +154,12 @@ func (b *Broker) Fetch(ctx context.Context, o wire.FetchOptions, maxBytes int) (
 		return nil, 0, err
 	}
 	defer consumer.Close()
-	frame, err = woken.await(ctx, consumer, maxBytes)
+	flow := gated{consumer, b}
+	frame, err = woken.await(ctx, flow, maxBytes)
 	// Ready messages may only be waiting for their mark: behind one that is under way, that takes two syncs.
 	for syncs := 0; syncs < 2 && frame == nil && err == nil && q.AwaitsJournal(); syncs++ {
 		if err = b.change(func() error { return b.takeQueueChanges(q) }); err == nil {
-			frame, err = consumer.Next(maxBytes)
+			frame, err = flow.Next(maxBytes)
 		}
 	}
 	return frame, consumer.Holder(), err

@@ -45,7 +45,7 @@ func (b *Broker) Subscribe(o wire.LiveOptions, wake func()) (Flow, error) {
 		s.End(err)
 		return nil, err
 	}
-	return liveFlow{s, &b.router}, nil
+	return gated{liveFlow{s, &b.router}, b}, nil
 }
 
 // deliverLive follows the verdict and does not wait for the sync. It runs on the publisher's

@@ -14,7 +14,11 @@ const (
 var pools [largestClass + 1]sync.Pool
 
 // Buffer is a reusable slice with one owner at a time, who ends with Release.
-type Buffer struct{ B []byte }
+type Buffer struct {
+	B []byte
+	// OnRelease, if set, is called by Release.
+	OnRelease func()
+}
 
 // Capacity returns the capacity of the buffer that Get(size) returns.
 func Capacity(size int) int {
@@ -50,6 +54,10 @@ func (b *Buffer) Grow(extra int) {
 func (b *Buffer) Release() {
 	if b == nil {
 		return
+	}
+	if b.OnRelease != nil {
+		b.OnRelease()
+		b.OnRelease = nil
 	}
 	if size := cap(b.B); size <= 1<<largestClass && size == Capacity(size) {
 		b.B = b.B[:0]

@@ -45,6 +45,7 @@ type Cache struct {
 	count, bytes  int64
 	replacedBytes int64 // ever, for guessing what old snapshots keep alive
 	checkedBytes  int64 // replacedBytes when that was last done
+	largest       int64 // message, ever
 	oldest        int64 // no message is older
 	sweptAt       int64
 	saving        saving
@@ -125,7 +126,7 @@ func (c *Cache) add(run wire.Run) {
 			c.count--
 		}
 		e.messages = append(e.messages, message)
-		added += sizeOf(message)
+		added, c.largest = added+sizeOf(message), max(c.largest, sizeOf(message))
 		c.saving.note(name, &e)
 		c.topics.Set(name, e)
 		if len(c.readers) > 0 {

@@ -3,6 +3,7 @@ package cache
 import (
 	"cmp"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -81,6 +82,9 @@ func (r *Reader) begin() {
 	r.stale, r.snapshot = false, &snapshot{
 		topics: c.topics.Copy(), horizon: c.horizon(now), bytes: c.bytes, replacedBytes: c.replacedBytes, lastRead: now,
 		prefixes: prefixesOf(r.options.Patterns),
+	}
+	if r.options.After != "" && !r.options.Watch {
+		r.snapshot.name, r.snapshot.sent = r.options.After, math.MaxInt
 	}
 	if r.options.Watch && !r.options.Latest {
 		r.updates, _ = live.New(wire.LiveOptions{Overflow: wire.OverflowDisconnect}, c.live, r.wake)
@@ -177,6 +181,13 @@ func add(out *sink.Framer, delivery *wire.Delivery, message []byte) {
 	out.Add(delivery, run.Time, run.Records)
 	delivery.First++
 	delivery.Tag++
+}
+
+// Upcoming implements sink.Source.
+func (r *Reader) Upcoming() int {
+	r.cache.mu.Lock()
+	defer r.cache.mu.Unlock()
+	return int(min(r.cache.largest, r.cache.bytes))
 }
 
 // Close implements sink.Flow.

@@ -36,12 +36,13 @@ func readCacheOptions(args *arguments, other func(keyword []byte)) wire.CacheOpt
 
 func (c *connection) getCache(args *arguments) error {
 	pager := cachePager{view: view{style: c.style}, maxBytes: limit.FetchBytes}
+	var after string
 	options := readCacheOptions(args, func(keyword []byte) {
 		switch string(keyword) {
 		case "COUNT":
 			pager.maxTopics, pager.maxBytes = int(args.number("the count", 1, limit.FetchMessages)), c.fetchBytes()
 		case "AFTER":
-			pager.after = []byte(args.name("the topic"))
+			after = args.name("the topic")
 		default:
 			pager.readOption(keyword, args)
 		}
@@ -49,6 +50,7 @@ func (c *connection) getCache(args *arguments) error {
 	if err := args.end(); err != nil {
 		return err
 	}
+	options.After = after
 	source, err := c.broker.ReadCache(options, func() {})
 	if err != nil {
 		return err
@@ -59,7 +61,6 @@ func (c *connection) getCache(args *arguments) error {
 // A cachePager cuts a snapshot between topics, because only a topic is a place that lasts.
 type cachePager struct {
 	view
-	after     []byte
 	maxTopics int // 0 if the client expects no second page
 	maxBytes  int
 
@@ -69,9 +70,6 @@ type cachePager struct {
 }
 
 func (c *cachePager) take(p *page, message *wire.Cursor) (bool, error) {
-	if bytes.Compare(message.Topic, c.after) <= 0 {
-		return true, nil
-	}
 	fresh := !bytes.Equal(message.Topic, c.topic)
 	if fresh {
 		p.next, c.topic = append(p.next[:0], c.topic...), append(c.topic[:0], message.Topic...)

@@ -64,5 +64,7 @@ const (
 const (
 	DefaultBlock = 5 * time.Second // of a publisher, for a blocking subscription
 	MaxBlock     = time.Minute
-	JournalWait  = 30 * time.Second // of a change, for room in the journal
+	// LargeMessageWait is a reader's, for memory for a message over 512 KiB. It outlasts a client that holds some and does not read.
+	LargeMessageWait = time.Minute
+	JournalWait      = 30 * time.Second // of a change, for room in the journal
 )

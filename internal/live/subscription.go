@@ -189,6 +189,16 @@ func (s *Subscription) wakePublishers() {
 	}
 }
 
+// Upcoming is sink.Source's.
+func (s *Subscription) Upcoming() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.parcels) == 0 {
+		return 0
+	}
+	return len(s.parcels[0].B)
+}
+
 // Next is sink.Flow's.
 func (s *Subscription) Next(maxBytes int) (*buffer.Buffer, error) {
 	s.mu.Lock()

@@ -133,6 +133,12 @@ func (r *Reader) Next(maxBytes int) (*buffer.Buffer, error) {
 	}
 }
 
+// Upcoming implements sink.Source.
+func (r *Reader) Upcoming() int { return r.log.SizeAt(r.next) }
+
+// SizeAt returns about how much reading the message at offset takes.
+func (l *Log) SizeAt(offset uint64) int { return l.stream.SizeAt(offset) }
+
 // Close implements sink.Flow.
 func (r *Reader) Close() {
 	r.log.mu.Lock()

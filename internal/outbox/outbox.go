@@ -29,7 +29,8 @@ type Options struct {
 	StreamBudget *buffer.Budget
 	// WriteTimeout fails a write that the peer does not take, unless a stream is open: a suspended
 	// subscriber costs one write's worth, and its own overflow policy decides its fate. One message
-	// can make that write large, so a large one has no such leave while StreamBudget is overdrawn.
+	// can make that write large, so a large one has no such leave while the process holds more
+	// of those than the size of StreamBudget.
 	WriteTimeout time.Duration
 	// Abort is called once, when the outbox fails or closes. It must make a write in progress
 	// return, as closing a socket does.
@@ -157,6 +158,7 @@ func (s *Slot) fill(answer *buffer.Buffer, mayWrite bool, then func(bool)) (take
 	s.answer, s.filled, s.then = answer, true, then
 	o.owedBytes += cap(answer.B)
 	o.options.Budget.Take(cap(answer.B))
+	buffer.CountOutput(len(answer.B), 1)
 	if o.first == s {
 		o.startWriter()
 	}
@@ -242,6 +244,7 @@ func (o *Outbox) Fail(cause error) {
 	for slot := o.first; slot != nil; slot = slot.next {
 		if slot.answer != nil {
 			o.options.Budget.Give(cap(slot.answer.B))
+			buffer.CountOutput(len(slot.answer.B), -1)
 			slot.answer.Release()
 		}
 		if slot.then != nil {

@@ -316,8 +316,8 @@ func TestUnreadLargeMessageIsCutOffOnlyWhenMemoryIsShort(t *testing.T) {
 			t.Fatal(<-r.aborted)
 		}
 		others := int(r.budget.Limit())
-		r.budget.Take(others)
-		defer r.budget.Give(others)
+		buffer.CountOutput(others, 1)
+		defer buffer.CountOutput(others, -1)
 		if time.Sleep(writeTimeout); len(r.aborted) == 0 || wire.CodeOf(<-r.aborted) != wire.Slow {
 			t.Error("the connection was not cut off as slow")
 		}

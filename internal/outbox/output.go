@@ -15,6 +15,7 @@ const copyBytes = 4 << 10
 type Output struct {
 	pieces []*buffer.Buffer
 	size   int
+	large  []int // the sizes of the pieces that count as large output
 	then   []func(written bool)
 	// vector and unwritten are fields so that a write allocates nothing.
 	vector, unwritten net.Buffers
@@ -25,6 +26,10 @@ func (out *Output) Add(piece *buffer.Buffer) {
 	if len(piece.B) <= copyBytes && out.join(piece.B) {
 		piece.Release()
 		return
+	}
+	if len(piece.B) > buffer.LargeBytes {
+		buffer.CountOutput(len(piece.B), 1)
+		out.large = append(out.large, len(piece.B))
 	}
 	out.pieces = append(out.pieces, piece)
 	out.size += len(piece.B)
@@ -92,6 +97,9 @@ func (out *Output) writeTo(peer io.Writer) error {
 func (out *Output) reset() {
 	for _, piece := range out.pieces {
 		piece.Release()
+	}
+	for _, size := range out.large {
+		buffer.CountOutput(size, -1)
 	}
 	clear(out.pieces)
 	clear(out.vector)

@@ -14,8 +14,6 @@ const (
 	roundBytes = 256 << 10
 	// leanRoundBytes replaces it while memory is short, since a stopped peer pins its last round.
 	leanRoundBytes = 32 << 10
-	// largeRoundBytes is more than streams put into a write unless one message is larger than a round.
-	largeRoundBytes = 4 * roundBytes
 )
 
 func (o *Outbox) hasWork() bool {
@@ -83,7 +81,9 @@ func (o *Outbox) takeAnswers() (slots, owedBytes int) {
 			continue
 		}
 		owedBytes += cap(slot.answer.B)
+		size := len(slot.answer.B)
 		o.output.Add(slot.answer)
+		buffer.CountOutput(size, -1) // the output counts it now
 		if slot.then != nil {
 			o.output.Then(slot.then)
 		}
@@ -128,7 +128,7 @@ func (o *Outbox) send(owedBytes int) (err error) {
 		return o.err
 	}
 	o.probe = false
-	o.began, o.large = time.Now(), streamed > largeRoundBytes
+	o.began, o.large = time.Now(), len(o.output.large) > 0
 	o.deadline = o.began.Add(limit.TransferTime(o.options.WriteTimeout, o.output.size))
 	o.watch()
 	o.mu.Unlock()
@@ -157,8 +157,7 @@ func (o *Outbox) checkWrite() {
 	o.watching = false
 	writing := !o.deadline.IsZero() && o.err == nil
 	overdue := writing && len(o.streams) == 0 && time.Now().After(o.deadline)
-	budget := o.options.StreamBudget
-	hoarding := writing && o.large && budget.Used() > budget.Limit() && time.Since(o.began) > o.options.WriteTimeout
+	hoarding := writing && o.large && buffer.LargeOutput() > o.options.StreamBudget.Limit() && time.Since(o.began) > o.options.WriteTimeout
 	if writing {
 		o.watch()
 	}

@@ -41,6 +41,9 @@ func (q *Queue) Append(run sink.Run) {
 		run.Bytes = slices.Clone(run.Bytes)
 		q.chargeMemory(len(run.Bytes) + segment.TailRunBytes)
 	}
+	if l.count == 0 || l.largest < int64(len(run.Bytes)) {
+		l.largest = int64(len(run.Bytes))
+	}
 	l.stream.Append(run.Bytes, run.Count, run.Position)
 	l.next, l.count, l.bytes = l.next+uint64(run.Count), l.count+int64(run.Count), l.bytes+int64(len(run.Records))
 	if q.config.BatchSize > 0 {

@@ -94,5 +94,8 @@ func (b *Browser) Next(maxBytes int) (*buffer.Buffer, error) {
 	return nil, io.EOF
 }
 
+// Upcoming implements sink.Source.
+func (b *Browser) Upcoming() int { return b.queue.largest() }
+
 // Close implements sink.Flow.
 func (b *Browser) Close() { b.closed.Store(true) }

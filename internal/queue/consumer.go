@@ -83,6 +83,9 @@ func (c *Consumer) Next(maxBytes int) (*buffer.Buffer, error) {
 	return nil, err
 }
 
+// Upcoming implements sink.Source.
+func (c *Consumer) Upcoming() int { return c.queue.largest() }
+
 // Close implements sink.Flow. It is an orderly unbind: what the consumer holds is redelivered at once,
 // and no attempt is counted.
 func (c *Consumer) Close() { c.end(true) }

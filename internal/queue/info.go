@@ -34,6 +34,18 @@ func (q *Queue) Info() wire.QueueInfo {
 	return info
 }
 
+// largest estimates the size of the largest message.
+func (q *Queue) largest() (size int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, l := range q.ledger.ready {
+		if l.count > 0 {
+			size = max(size, int(l.largest), int(l.bytes/l.count))
+		}
+	}
+	return size
+}
+
 func (d *dispatcher) info(now int64) wire.QueueInfo {
 	info := wire.QueueInfo{
 		QueueConfig: *d.config, Ready: int64(d.again.Len() + d.parked), InFlight: int64(d.held), Parked: int64(d.parked),

@@ -64,6 +64,8 @@ type lane struct {
 	mark      uint64 // no message from here on has ever been delivered
 	retries   map[uint64]retry
 
+	largest int64 // run, since the lane was last empty or the broker started
+
 	progress // the dispatcher's
 }
 

@@ -35,6 +35,26 @@ func (s *Stream) SeekTime(time int64) (id uint64, err error) {
 	return id, err
 }
 
+// SizeAt returns the size of the run or block that holds id, or 0. It is also for streams with holes.
+func (s *Stream) SizeAt(id uint64) (size int) {
+	_ = s.view(func() *extent { // the read that follows meets any error again
+		if i := findExtent(s.extents, id); i < len(s.extents) {
+			return s.extents[i]
+		}
+		if i := s.findTail(id); i < len(s.tail) {
+			size = len(s.tail[i].bytes)
+		}
+		return nil
+	}, func(e *extent) error {
+		x, err := s.store.index(e)
+		if err == nil {
+			size = x.at(x.find(id)).size
+		}
+		return err
+	})
+	return size
+}
+
 // tailBytesFrom returns the size of the records of the tail's runs from the i-th on.
 func (s *Stream) tailBytesFrom(i int) int64 {
 	if i == len(s.tail) {

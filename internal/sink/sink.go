@@ -88,11 +88,18 @@ func SortSaved(values iter.Seq2[string, []byte]) map[uint64]map[string][]byte {
 type Flow interface {
 	// Next hands over a frame of deliveries of about maxBytes; one run may exceed that. It returns
 	// nil if there is nothing now, and then wake is called when there may be more. io.EOF says that
-	// the flow is complete. Next never waits for messages, but may read the disk. One goroutine at a
-	// time may call it.
+	// the flow is complete. Next never waits for messages, but may read the disk, or wait for memory
+	// for a large message. One goroutine at a time may call it.
 	Next(maxBytes int) (*buffer.Buffer, error)
 	// Close ends the flow. Any goroutine may call it, more than once.
 	Close()
+}
+
+// Source is a Flow as a receiver's package makes it.
+type Source interface {
+	Flow
+	// Upcoming returns about how large the largest message of the next frame may be.
+	Upcoming() int
 }
 
 // NewFrame returns a buffer that holds room for a delivery's header, and has space for size bytes in all.

@@ -27,6 +27,8 @@ type CacheInfo struct {
 type CacheOptions struct {
 	Cache    string   `json:"cache"`
 	Patterns []string `json:"patterns,omitempty"` // default: everything
+	// After leaves out the topics up to this one, for paging. It does not apply to a watch.
+	After string `json:"after,omitempty"`
 	// Watch goes on with every later update. A watcher that falls too far behind, or whose cache is
 	// purged, gets an empty delivery flagged Reset and then a new snapshot.
 	Watch bool `json:"watch,omitempty"`
