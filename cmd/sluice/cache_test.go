@@ -8,6 +8,7 @@ import (
 )
 
 func TestManageAndReadCaches(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("cache list").prints("", "there are no caches")
 	b.do("cache create c").exits(2, "PATTERN is missing")
@@ -30,6 +31,7 @@ func TestManageAndReadCaches(t *testing.T) {
 }
 
 func TestWatchACache(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("cache create c p/>").exits(0)
 	b.do("pub p/a 0").exits(0)

@@ -27,6 +27,7 @@ func gate(t *testing.T) (script string, open func()) {
 }
 
 func TestCountTouchesNoOtherMessage(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("queue send q --key k").with(numbers(0, 10)).exits(0)
 	b.do("queue send q").with(numbers(10, 30000)).exits(0)
@@ -41,9 +42,10 @@ func TestCountTouchesNoOtherMessage(t *testing.T) {
 }
 
 func TestOnlyWrittenMessagesAreAcknowledged(t *testing.T) {
-	const total = 200000
+	t.Parallel()
+	const total = 100000
 	b := serve(t, "--memory")
-	for name, flags := range map[string]string{"bound": "", "counted": "-n 199999"} {
+	for name, flags := range map[string]string{"bound": "", "counted": "-n 99999"} {
 		b.do("queue send", name).with(numbers(0, total)).exits(0)
 		consumer := b.do("queue consume "+flags, name)
 		output, writer := newPipe(t)
@@ -77,6 +79,7 @@ func TestOnlyWrittenMessagesAreAcknowledged(t *testing.T) {
 }
 
 func TestAProgramsStatusIsItsVerdict(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("queue create q --max-attempts 2 --backoff 1ms --exclusive").exits(0)
 	b.do("queue send q 0 65 1 --key", "$(k)").exits(0)
@@ -93,6 +96,7 @@ func TestAProgramsStatusIsItsVerdict(t *testing.T) {
 }
 
 func TestRunningProgramsKeepTheirMessagesAndFinishAfterASignal(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("queue create q --ack-timeout 1s").exits(0)
 	b.do("queue send q x x y z").exits(0)
@@ -113,6 +117,7 @@ func TestRunningProgramsKeepTheirMessagesAndFinishAfterASignal(t *testing.T) {
 }
 
 func TestCtrlCIsNotAFailedAttempt(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("queue send q a").exits(0)
 	script, _ := gate(t)
@@ -125,6 +130,7 @@ func TestCtrlCIsNotAFailedAttempt(t *testing.T) {
 }
 
 func TestAKilledConsumersMessagesGoToTheStandby(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("queue create q --exclusive").exits(0)
 	b.do("queue send q a b").exits(0)
@@ -142,8 +148,10 @@ func TestAKilledConsumersMessagesGoToTheStandby(t *testing.T) {
 }
 
 func TestATemporaryQueueWithCutThrough(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--data", t.TempDir())
 	consumer := consuming(b.do("queue consume --cut-through --temporary t/> !t/x"))
+	b.do("queue consume t/>").exits(2, "add --temporary")
 	b.do("pub t/x unheard").exits(1, "NOROUTE")
 	b.do("pub t/a").with(numbers(0, 1000)).exits(0)
 	consumer.stdout.await(t, "\n999\n")

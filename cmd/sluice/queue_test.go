@@ -46,6 +46,7 @@ func (p *process) shows(pattern string) string {
 }
 
 func TestManageQueues(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("queue list").prints("", "there are no queues")
 	b.do("queue create q a/> !a/x --exclusive --max-count 2 --max-attempts 0 --ttl 1d").exits(0)
@@ -77,6 +78,7 @@ func TestManageQueues(t *testing.T) {
 }
 
 func TestKeysPrioritiesAndTimes(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("queue create plain t/> !t/x").exits(0)
 	b.do("queue create ranked t/> --priorities").exits(0)
@@ -101,6 +103,7 @@ func TestKeysPrioritiesAndTimes(t *testing.T) {
 }
 
 func TestFetchAndSettle(t *testing.T) {
+	t.Parallel()
 	b := serve(t, "--memory")
 	b.do("queue send q a b c", "d\ne").exits(0)
 	fetch := func(payload string) string { return b.do("queue fetch q").shows(`^(\S+)\t` + payload + "\n$") }
@@ -123,6 +126,7 @@ func TestFetchAndSettle(t *testing.T) {
 }
 
 func TestQueuesAndCachesSurviveAKill(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	b := serve(t, "--data", dir)
 	b.do("cache create c t/>").exits(0)

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 
@@ -15,27 +13,29 @@ import (
 type holdings struct {
 	shrunk chan struct{}
 
-	mu       sync.Mutex // covers receipts
-	receipts map[sluice.Receipt]struct{}
+	mu       sync.Mutex       // covers receipts
+	receipts []sluice.Receipt // in the order of delivery, so that they travel as ranges
 }
 
 func newHoldings() *holdings {
-	return &holdings{shrunk: make(chan struct{}, 1), receipts: map[sluice.Receipt]struct{}{}}
+	return &holdings{shrunk: make(chan struct{}, 1)}
 }
 
 func (h *holdings) add(receipts ...sluice.Receipt) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, r := range receipts {
-		h.receipts[r] = struct{}{}
-	}
+	h.receipts = append(h.receipts, receipts...)
 }
 
 func (h *holdings) remove(receipts ...sluice.Receipt) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, r := range receipts {
-		delete(h.receipts, r)
+		// Work starts in order, so r is near the front, and what is before it is little to move.
+		if at := slices.Index(h.receipts, r); at >= 0 {
+			copy(h.receipts[1:], h.receipts[:at])
+			h.receipts = h.receipts[1:]
+		}
 	}
 	select {
 	case h.shrunk <- struct{}{}:
@@ -43,13 +43,11 @@ func (h *holdings) remove(receipts ...sluice.Receipt) {
 	}
 }
 
-// all returns them in order, so that they travel as ranges.
+// all returns a copy.
 func (h *holdings) all() []sluice.Receipt {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(h.receipts), func(a, b sluice.Receipt) int {
-		return cmp.Or(cmp.Compare(a.Holder, b.Holder), cmp.Compare(a.Tag, b.Tag))
-	})
+	return slices.Clone(h.receipts)
 }
 
 // awaitRoom waits until fewer than window are held or ctx ends, and returns how many fewer.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -71,6 +72,11 @@ On SIGINT or SIGTERM, running programs finish and the rest goes back untried.`, 
 			queue = "temporary-" + strings.ToLower(rand.Text())
 			if err := client.CreateQueue(ctx, sluice.QueueConfig{Name: queue, Patterns: arguments, Temporary: true}); err != nil {
 				return err
+			}
+		} else if strings.ContainsAny(queue, "*>") {
+			// It is a legal name, but making such a queue would leave the user waiting for nothing.
+			if _, err := client.QueueInfo(ctx, queue); errors.Is(err, sluice.ErrNoQueue) {
+				return usageError("there is no queue %q; to consume a pattern, add --temporary, or first `sluice queue create NAME %s`", queue, shellWord(queue))
 			}
 		}
 		return a.consume(ctx, client, queue, &f)
