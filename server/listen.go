@@ -1,14 +1,56 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 )
+
+// ports holds the listeners of each protocol, of which there is at least one.
+type ports struct{ flep, http []net.Listener }
+
+func openPorts(options Options) (p ports, err error) {
+	address := cmp.Or(options.Listen, DefaultListen)
+	if p.flep, err = listen(address); err != nil {
+		return p, err
+	}
+	if p.http, err = listenHTTP(options, portOf(address)); err != nil {
+		for _, listener := range p.flep {
+			listener.Close()
+		}
+		return p, fmt.Errorf("the HTTP port: %w", err)
+	}
+	for _, listener := range slices.Concat(p.flep, p.http) {
+		warnIfExposed(options.Logger, listener.Addr())
+	}
+	return p, nil
+}
+
+func listenHTTP(options Options, flepPort string) ([]net.Listener, error) {
+	const anyPort = "localhost:0"
+	if options.HTTP != "" {
+		return listen(options.HTTP)
+	} else if flepPort == "0" {
+		return listen(anyPort)
+	}
+	listeners, err := listen(DefaultHTTP)
+	if err != nil && flepPort != portOf(DefaultListen) {
+		options.Logger.Warn("the usual HTTP port is not free, so this broker takes another", "error", err)
+		return listen(anyPort)
+	}
+	return listeners, err
+}
+
+func portOf(address string) string {
+	_, port, _ := net.SplitHostPort(strings.TrimSpace(address)) // listen reports a malformed address
+	return cmp.Or(port, "0")
+}
 
 // listen binds address. For "localhost" it binds both loopback addresses, since clients resolve
 // that name to either.

@@ -12,13 +12,15 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/disk"
-	"github.com/sluicemq/sluice/internal/flep"
+	"github.com/sluicemq/sluice/internal/limit"
 )
 
 const (
 	// DefaultListen is where clients look for a broker. "localhost" stands for the IPv4 loopback
 	// address and, where the machine has it, the IPv6 one.
 	DefaultListen = "localhost:22123"
+	// DefaultHTTP is where the HTTP API and the WebSockets are.
+	DefaultHTTP = "localhost:8888"
 	// DefaultDataDir is relative to the working directory.
 	DefaultDataDir = "sluice-data"
 	// DefaultMemoryDiskBytes is how much a broker with Options.Memory can store.
@@ -33,6 +35,18 @@ type Options struct {
 	Memory bool
 	// Listen is the HOST:PORT for FLEP. Port 0 picks a free one, which Addr returns.
 	Listen string
+	// HTTP is the HOST:PORT for the HTTP API and the WebSockets, which HTTPAddr returns. The default
+	// is DefaultHTTP. So that brokers can run side by side, it is a free port if Listen has port 0,
+	// or if Listen has a port other than the usual one and DefaultHTTP is taken.
+	HTTP string
+	// AllowOrigins are the sites, such as "https://app.example.com", whose pages may use the broker,
+	// besides those on its own host name. "*" is any site.
+	AllowOrigins []string
+	// AllowHosts are the names by which HTTP clients may call the broker, besides its addresses,
+	// "localhost" and the name in HTTP. "*" is any name.
+	AllowHosts []string
+	// BatchSize is that of a buffered queue which is made by its first use: 5 by default.
+	BatchSize int
 	// Logger receives the broker's log. The default discards it.
 	Logger *slog.Logger
 	// MaxMessageBytes is the largest payload: 16 MiB by default.
@@ -50,21 +64,29 @@ type Options struct {
 
 // Server is a running broker. It is safe for concurrent use, and Close stops it.
 type Server struct {
-	addr   string
+	addr, httpAddr string
+
 	broker *broker.Broker
 	close  func() error
 }
 
 // Start recovers the stored data and begins to serve. When it returns, clients can connect.
 func Start(options Options) (*Server, error) {
-	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	if options.BatchSize < 0 || options.BatchSize > limit.BatchSize {
+		return nil, fmt.Errorf("the batch size must be from 1 to %d, not %d", limit.BatchSize, options.BatchSize)
+	}
+	guard, err := newGuard(options)
+	if err != nil {
+		return nil, err
+	}
 	storage, err := openDisk(options)
 	if err != nil {
 		return nil, err
 	}
 	b, err := broker.Open(broker.Options{
 		Disk:            storage,
-		Logger:          logger,
+		Logger:          options.Logger,
 		MaxMessageBytes: options.MaxMessageBytes,
 		MemoryBytes:     options.MemoryBytes,
 		NoImplicit:      options.NoImplicit,
@@ -72,22 +94,19 @@ func Start(options Options) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, storage.Close())
 	}
-	// The port opens last, so that a client that can connect is also served.
-	listeners, err := listen(cmp.Or(options.Listen, DefaultListen))
+	// The ports open last, so that a client that can connect is also served.
+	ports, err := openPorts(options)
 	if err != nil {
 		return nil, errors.Join(err, b.Close(), storage.Close())
 	}
-	adapter := flep.NewServer(b, flep.Options{Logger: logger, IdleTimeout: options.IdleTimeout})
-	for _, listener := range listeners {
-		warnIfExposed(logger, listener.Addr())
-		adapter.Serve(listener)
-	}
+	stop := serve(b, ports, guard, options)
 	return &Server{
-		addr:   listeners[0].Addr().String(),
-		broker: b,
+		addr:     ports.flep[0].Addr().String(),
+		httpAddr: ports.http[0].Addr().String(),
+		broker:   b,
 		close: sync.OnceValue(func() error {
 			b.Drain()
-			adapter.Close()
+			stop()
 			return errors.Join(b.Close(), storage.Close())
 		}),
 	}, nil
@@ -107,6 +126,9 @@ func openDisk(options Options) (disk.Disk, error) {
 
 // Addr returns the HOST:PORT on which the server takes FLEP connections.
 func (s *Server) Addr() string { return s.addr }
+
+// HTTPAddr returns the HOST:PORT of the HTTP API and the WebSockets.
+func (s *Server) HTTPAddr() string { return s.httpAddr }
 
 // Close stops accepting and reading, and answers the commands that it has already read. Clients get
 // five seconds to take their answers. Then it closes the broker and unlocks the data folder. Later

@@ -43,6 +43,10 @@ at once, which loses nothing that was acknowledged.`,
 	flags.StringVar(&f.DataDir, "data", server.DefaultDataDir, "the `DIR` that holds the data; made if needed")
 	flags.BoolVar(&f.Memory, "memory", false, "keep everything in memory, and lose it on exit")
 	flags.StringVar(&f.Listen, "listen", server.DefaultListen, "the `HOST:PORT` for clients; port 0 picks a free one")
+	flags.StringVar(&f.HTTP, "http", server.DefaultHTTP, "the `HOST:PORT` for HTTP and WebSocket; a free port if --listen has port 0")
+	flags.StringArrayVar(&f.AllowOrigins, "allow-origin", nil, "let pages from this `ORIGIN` use the broker, as in https://app.example.com; repeatable")
+	flags.StringArrayVar(&f.AllowHosts, "allow-host", nil, "let HTTP clients call the broker by this `NAME`; repeatable")
+	flags.IntVar(&f.BatchSize, "batch-size", limit.DefaultBatchSize, "release `N` messages at a time from a buffered queue that is made by its first use")
 	flags.Var(sizeValue(&f.messageBytes), "max-message-size", "the largest payload, up to "+formatSize(limit.MaxMessageBytes))
 	flags.Var(sizeValue(&f.MemoryBytes), "memory-budget", "the memory for buffers")
 	flags.Var(sizeValue(&f.MemoryDiskBytes), "memory-store", "how much a broker with --memory can store")
@@ -56,13 +60,18 @@ at once, which loses nothing that was acknowledged.`,
 		switch {
 		case flags.Changed("memory-store") && !f.Memory:
 			return usageError("--memory-store applies only with --memory")
-		case f.DataDir == "" || f.Listen == "":
+		case f.DataDir == "" || f.Listen == "" || f.HTTP == "":
 			// An unset shell variable must not turn into the default.
-			return usageError("--data and --listen cannot be empty")
+			return usageError("--data, --listen and --http cannot be empty")
+		case f.BatchSize < 1 || f.BatchSize > limit.BatchSize:
+			return usageError("--batch-size must be from 1 to %d", limit.BatchSize)
 		case f.messageBytes == 0 || f.MemoryBytes == 0 || f.MemoryDiskBytes == 0:
 			return usageError("--max-message-size, --memory-budget and --memory-store cannot be 0")
 		}
 		options := f.options()
+		if !flags.Changed("http") {
+			options.HTTP = "" // the default depends on --listen
+		}
 		err := profiled(func() error { return serve(ctx, options) })
 		if err != nil && f.logFormat == "json" {
 			options.Logger.Error("exiting", "error", err)
@@ -95,7 +104,7 @@ func serve(ctx context.Context, options server.Options) error {
 	began := time.Now()
 	broker, err := server.Start(options)
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "listen" {
-		return withHint(err, "if a broker is running there, use it or stop it; or choose another address with --listen")
+		return withHint(err, "if a broker is running there, use it or stop it; or choose another address with --listen, or for HTTP with --http")
 	} else if err != nil {
 		return err
 	}
@@ -103,7 +112,7 @@ func serve(ctx context.Context, options server.Options) error {
 	if options.Memory {
 		storage = slog.Bool("memory", true)
 	}
-	options.Logger.Info("ready", "address", broker.Addr(), storage, "version", currentVersion().Version,
+	options.Logger.Info("ready", "address", broker.Addr(), "http", broker.HTTPAddr(), storage, "version", currentVersion().Version,
 		"took", time.Since(began).Round(time.Millisecond).String())
 
 	select {

@@ -1,0 +1,121 @@
+// Package httpapi serves the HTTP API, which docs/http.md describes. One table of routes checks the
+// parameters of each request and yields the OpenAPI document.
+//
+// Names travel in the query and never in the path, which clients and proxies rewrite.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/web"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Options configure a Handler. Zero values are defaults.
+type Options struct {
+	// TransferTimeout is the time that a small body has to arrive, and an answer to be read.
+	TransferTimeout time.Duration
+	// MemoryWait is how long a body waits for memory.
+	MemoryWait time.Duration
+	// Keepalive is the interval of the comments in an event stream.
+	Keepalive time.Duration
+}
+
+var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
+
+// Handler serves the API for a broker, which it does not own. It checks neither Origin nor Host. It
+// is safe for concurrent use, and runs nothing outside ServeHTTP.
+type Handler struct {
+	broker       *broker.Broker
+	options      Options
+	routes       []route
+	overdraft    chan struct{} // holds a token while one call may exceed the frame budget
+	streamBudget *buffer.Budget
+
+	closing context.Context
+	stop    context.CancelFunc
+}
+
+// A route is one operation. A GET changes nothing, since any page can cause one.
+type route struct {
+	method, path, id, summary string
+
+	params []param
+	body   content // nil if it takes none
+	answer content // nil if it is 204
+	serve  func(*call) error
+}
+
+func allRoutes() []route {
+	return slices.Concat(publishRoutes(), liveRoutes(), logRoutes(), queueRoutes(), settleRoutes(), cacheRoutes(), []route{
+		{http.MethodGet, "/v1/stats", "getStats", "Get the broker's counters", nil, nil, jsonOf[broker.Stats](),
+			func(c *call) error { return c.answerJSON(c.broker.Stats()) }},
+		{http.MethodGet, "/v1/openapi.json", "getOpenAPI", "Get this document", nil, nil, content{jsonType: object{"type": "object"}},
+			func(c *call) error { return c.answerJSON(describe(c.routes)) }},
+	})
+}
+
+// New returns a handler for the paths under /v1/.
+func New(b *broker.Broker, options Options) *Handler {
+	options.TransferTimeout = cmp.Or(options.TransferTimeout, limit.Transfer)
+	options.MemoryWait = cmp.Or(options.MemoryWait, limit.HTTPMemoryWait)
+	options.Keepalive = cmp.Or(options.Keepalive, limit.EventKeepalive)
+	h := &Handler{
+		broker:       b,
+		options:      options,
+		routes:       allRoutes(),
+		overdraft:    make(chan struct{}, 1),
+		streamBudget: buffer.NewBudget(b.FrameBudget().Limit()),
+	}
+	h.closing, h.stop = context.WithCancel(context.Background())
+	return h
+}
+
+// Close ends event streams and long polls, now and from now on, and lets other requests finish. It
+// does not wait: the HTTP server knows when they have.
+func (h *Handler) Close() { h.stop() }
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var methods []string
+	for i := range h.routes {
+		if route := &h.routes[i]; route.path == r.URL.Path {
+			if route.method == r.Method {
+				h.serve(route, w, r)
+				return
+			}
+			methods = append(methods, route.method)
+		}
+	}
+	if methods == nil {
+		web.WriteError(w, http.StatusNotFound, wire.Errorf(wire.Syntax,
+			"nothing is at %.100q; names go in the query, as in /v1/log?name=orders, and /v1/openapi.json lists the paths", r.URL.Path))
+		return
+	}
+	allowed := strings.Join(methods, ", ")
+	w.Header().Set("Allow", allowed)
+	web.WriteError(w, http.StatusMethodNotAllowed, wire.Errorf(wire.Syntax, "%s takes %s, not %.20q", r.URL.Path, allowed, r.Method))
+}
+
+func (h *Handler) serve(route *route, w http.ResponseWriter, r *http.Request) {
+	c := &call{Handler: h, route: route, w: w, r: r, socket: http.NewResponseController(w)}
+	defer c.releaseMemory()
+	err := c.readParams()
+	if err == nil && route.body == nil {
+		err = c.refuseBody()
+	}
+	if err == nil {
+		err = route.serve(c)
+	}
+	if err != nil && !c.answered {
+		c.allowWrite(0)
+		web.WriteError(w, web.StatusOf(err), err)
+	}
+}

@@ -1,0 +1,102 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/msgjson"
+)
+
+const (
+	jsonType   = "application/json"
+	linesType  = "application/x-ndjson"
+	bytesType  = "application/octet-stream"
+	eventsType = "text/event-stream"
+)
+
+// A call is one request being served. Only the request's goroutine uses it.
+type call struct {
+	*Handler
+	route  *route
+	w      http.ResponseWriter
+	r      *http.Request
+	socket *http.ResponseController
+
+	values   map[string][]any // of the parameters that were given
+	answered bool
+
+	body      *buffer.Buffer
+	charged   int // to the frame budget
+	overdrawn bool
+}
+
+// waiting returns a context that ends after wait, when the client goes, or at shutdown.
+func (c *call) waiting(wait time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(c.r.Context(), wait)
+	unhook := context.AfterFunc(c.closing, cancel)
+	return ctx, func() {
+		unhook()
+		cancel()
+	}
+}
+
+func (c *call) allowWrite(size int) {
+	c.socket.SetWriteDeadline(time.Now().Add(limit.TransferTime(c.options.TransferTimeout, size)))
+}
+
+// answer borrows body, and returns nil once the operating system has taken all of it.
+func (c *call) answer(status int, contentType string, body []byte) error {
+	c.answered = true
+	c.allowWrite(len(body))
+	c.w.Header().Set("Content-Type", contentType)
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	c.w.WriteHeader(status)
+	if _, err := c.w.Write(body); err != nil {
+		return err
+	}
+	return c.socket.Flush()
+}
+
+// answerRead is answer for what was read from the broker, and so may be large and can be asked for again.
+func (c *call) answerRead(contentType string, body []byte) error {
+	if !c.tryCharge(len(body), c.broker.FrameBudget().Limit()/4*3) {
+		return errNoMemory
+	}
+	return c.answer(http.StatusOK, contentType, body)
+}
+
+func (c *call) answerJSON(value any) error {
+	body, err := appendJSON(nil, value)
+	if err != nil {
+		return err
+	}
+	return c.answer(http.StatusOK, jsonType, append(body, '\n'))
+}
+
+// answerEmpty answers with only a status, unless there is an error.
+func (c *call) answerEmpty(status int, err error) error {
+	if err == nil {
+		c.allowWrite(0)
+		c.w.WriteHeader(status)
+	}
+	return err
+}
+
+func (c *call) done(err error) error { return c.answerEmpty(http.StatusNoContent, err) }
+
+// appendJSON leaves the > of a pattern readable, and escapes what could drive a terminal.
+func appendJSON(dst []byte, value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return dst, err
+	}
+	return msgjson.AppendHarmless(dst, bytes.TrimSpace(text.Bytes())), nil
+}

@@ -1,0 +1,151 @@
+// Package web is the HTTP port: it accepts connections, keeps other sites out, and gives each
+// request to the handler for its path. docs/http.md describes what clients see.
+package web
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Options configure a Server. The guard and the handlers are required; other zero values are defaults.
+type Options struct {
+	Guard *Guard
+	// Buffered takes WebSockets at /, FLEP those at /flep, and API all that is under /v1/.
+	Buffered, FLEP, API http.Handler
+
+	Logger         *slog.Logger
+	MaxConnections int
+	// HeaderTimeout is the time that a request's headers have to arrive.
+	HeaderTimeout time.Duration
+	// ShutdownTimeout is how long Close waits for requests in flight.
+	ShutdownTimeout time.Duration
+}
+
+// Server serves HTTP. It is safe for concurrent use, and Close stops it. A connection that a
+// handler takes over is that handler's to count and to close.
+type Server struct {
+	options Options
+	http    *http.Server
+	running sync.WaitGroup // accept loops and connections
+
+	mu          sync.Mutex // covers connections
+	connections map[net.Conn]http.ConnState
+}
+
+// NewServer returns a server that serves nothing yet.
+func NewServer(options Options) *Server {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.MaxConnections = cmp.Or(options.MaxConnections, limit.HTTPConnections)
+	options.ShutdownTimeout = cmp.Or(options.ShutdownTimeout, limit.Shutdown)
+	s := &Server{options: options, connections: make(map[net.Conn]http.ConnState)}
+	s.http = &http.Server{
+		Handler:           http.HandlerFunc(s.route),
+		ConnState:         s.track,
+		ErrorLog:          slog.NewLogLogger(options.Logger.Handler(), slog.LevelWarn),
+		MaxHeaderBytes:    limit.HTTPHeaderBytes,
+		ReadHeaderTimeout: cmp.Or(options.HeaderTimeout, limit.HTTPHeaderTime),
+		IdleTimeout:       limit.HTTPIdle,
+		// A handler that needs longer moves its own deadlines.
+		ReadTimeout:  limit.Transfer,
+		WriteTimeout: limit.Transfer,
+	}
+	s.http.RegisterOnShutdown(s.closeUnused)
+	return s
+}
+
+// Serve accepts connections in the background. The listener is handed over.
+func (s *Server) Serve(listener net.Listener) {
+	s.running.Go(func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.options.Logger.Error("cannot accept HTTP connections", "error", err)
+		}
+	})
+}
+
+// route does without http.ServeMux, which redirects a path that it would have written otherwise.
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	// No answer is a page, whatever bytes users have put in it.
+	header := w.Header()
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+	if err := s.options.Guard.check(r); err != nil {
+		s.options.Logger.Debug("request refused", "client", r.RemoteAddr, "cause", err)
+		WriteError(w, http.StatusForbidden, err)
+		return
+	}
+	if answered := shareWithOrigin(w, r); answered {
+		return
+	}
+	switch path := r.URL.Path; {
+	case strings.HasPrefix(path, "/v1/"):
+		s.options.API.ServeHTTP(w, r)
+	case path == "/flep":
+		s.options.FLEP.ServeHTTP(w, r)
+	case path == "/" && r.Header.Get("Upgrade") != "":
+		s.options.Buffered.ServeHTTP(w, r)
+	default:
+		WriteError(w, http.StatusNotFound, wire.Errorf(wire.Syntax,
+			"nothing is at %.100q: this is Sluice, with WebSockets at / and /flep, and an API that /v1/openapi.json describes", path))
+	}
+}
+
+// track hears of a new connection from the accept loop, before it is served.
+func (s *Server) track(socket net.Conn, state http.ConnState) {
+	s.mu.Lock()
+	if state == http.StateClosed || state == http.StateHijacked {
+		delete(s.connections, socket)
+		defer s.running.Done()
+	} else {
+		s.connections[socket] = state
+	}
+	over := len(s.connections) > s.options.MaxConnections
+	s.mu.Unlock()
+	if state == http.StateNew {
+		if s.running.Add(1); over {
+			s.refuse(socket)
+		}
+	}
+}
+
+// refuse cannot hold up the accept loop, since a new socket has room for so short an answer.
+func (s *Server) refuse(socket net.Conn) {
+	body := errorBody(wire.Errorf(wire.Limit, "the broker has its limit of %d HTTP connections", s.options.MaxConnections))
+	fmt.Fprintf(socket, "HTTP/1.1 429 Too Many Requests\r\nConnection: close\r\nRetry-After: 1\r\n"+
+		"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	socket.Close()
+}
+
+// closeUnused spares Shutdown its wait for connections that browsers open in case they need them.
+func (s *Server) closeUnused() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for socket, state := range s.connections {
+		if state == http.StateNew {
+			socket.Close()
+		}
+	}
+}
+
+// Close stops accepting, and lets requests in flight finish. After ShutdownTimeout it cuts off those
+// that remain. It returns once no handler runs, so the handlers must have been told to stop waiting.
+func (s *Server) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), s.options.ShutdownTimeout)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		s.http.Close()
+	}
+	s.running.Wait()
+}
