@@ -260,7 +260,7 @@ func (k *Consumer) awaitUnbound(ctx context.Context) error {
 	if err != nil && !interrupted(err) {
 		return unknown(fmt.Errorf("the broker did not confirm the end of %s: %w", k.describe(), err))
 	}
-	if err != nil && s != nil && s.lostVerdicts() {
+	if s != nil && s.lostVerdicts() {
 		return errVerdictsLost(k.options.Queue)
 	}
 	return nil

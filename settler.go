@@ -2,6 +2,7 @@ package sluice
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -52,7 +53,7 @@ type settler struct {
 	unanswered int   // commands, including a queued one
 	inFrame    bool  // more messages are about to be handled
 	sealed     bool  // the holder is gone
-	lost       bool  // and took verdicts with it
+	lost       bool  // some verdicts were not confirmed
 	doubled    int64 // verdicts given by hand that the automatic one repeats, which is then stale
 }
 
@@ -130,13 +131,15 @@ func (s *settler) encode() []byte {
 }
 
 func (s *settler) answer(reply wire.Reply) error {
+	err := public(reply.Err())
 	s.mu.Lock()
 	s.unanswered--
+	s.lost = s.lost || err != nil && !errors.Is(err, ErrNoQueue)
 	excused := min(reply.Number, s.doubled)
 	s.doubled -= excused
 	s.send(limit.ClientSettleCommands)
 	s.mu.Unlock()
-	if err := public(reply.Err()); err != nil {
+	if err != nil {
 		s.consumer.note(fmt.Errorf("queue %q did not confirm settlements: %w", s.queue, err))
 		if retryable(err) {
 			return err // the deliveries could stay held for ever; a new binding gets them again
@@ -165,7 +168,7 @@ func (s *settler) abandon() {
 	}
 }
 
-// lostVerdicts is abandon, and reports whether any verdict lacked its answer.
+// lostVerdicts is abandon, and reports whether any verdict was not confirmed.
 func (s *settler) lostVerdicts() bool {
 	s.abandon()
 	s.mu.Lock()
@@ -174,7 +177,7 @@ func (s *settler) lostVerdicts() bool {
 }
 
 func errVerdictsLost(queue string) error {
-	return unknown(fmt.Errorf("the connection was lost before queue %q confirmed settlements, so their messages may come again", queue))
+	return unknown(fmt.Errorf("the binding ended before queue %q confirmed settlements, so their messages may come again", queue))
 }
 
 // flush waits until the verdicts so far are answered, or lost.

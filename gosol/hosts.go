@@ -39,6 +39,9 @@ func (s *settings) setHosts(list, trustStore string) error {
 		}
 		addresses, secure[address], anySecure = append(addresses, address), wantsTLS, anySecure || wantsTLS
 	}
+	if len(addresses) == 0 {
+		s.skipped = append(s.skipped, fmt.Errorf("the file has no %sHOST, so the host is %s", keyPrefix, sluice.DefaultHost))
+	}
 	if s.hosts = strings.Join(addresses, ","); !anySecure {
 		if trustStore != "" {
 			s.skipped = append(s.skipped, errors.New(keyPrefix+"SSL_TRUST_STORE_DIR was skipped: no host starts with tcps:, so the connection is not encrypted"))

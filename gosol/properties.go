@@ -24,7 +24,7 @@ import (
 type settings struct {
 	hosts   string
 	options []sluice.Option
-	skipped []error // one for each key that has no effect
+	skipped []error // one for each key that has no effect, and for a missing host
 }
 
 const keyPrefix = "SESSION_"
