@@ -42,7 +42,7 @@ func (r *rig) makeCache(config wire.CacheConfig) {
 
 func TestACacheKeepsTheLastOfEachTopic(t *testing.T) {
 	r := start(t, broker.Options{})
-	r.wantCode(r.CreateCache(wire.CacheConfig{Name: "c"}), wire.Invalid)
+	r.wantCode(r.CreateCache(wire.CacheConfig{Name: "c", Patterns: []string{"!only"}}), wire.Invalid)
 	r.makeCache(wire.CacheConfig{Depth: 2})
 	r.want(r.publish(record("t/b", "b1"), record("t/a/x", "x1"), record("t/b", "b2"), record("t/b", "b3"), record("t/not", ""), record("t/bb", "bb")),
 		"[1@-1 1@-1 1@-1 1@-1 NOROUTE 1@-1]")

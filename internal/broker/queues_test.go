@@ -158,6 +158,8 @@ func TestQueuesAreReachedByNameAndByPattern(t *testing.T) {
 	r.want(attempts(r.bind("q", 10).take(2)), "[a#1 b#1]")
 	r.want(r.counts("made"), "1 0 0")
 
+	r.wantCode(r.CreateQueue(wire.QueueConfig{Name: "loop", DeadLetter: "loop"}), wire.Invalid)
+
 	strict := start(t, broker.Options{NoImplicit: true})
 	strict.want(strict.publish(to("q", "")), "[NOQUEUE]")
 	_, err := strict.Bind(wire.BindOptions{Queue: "q"}, func() {})

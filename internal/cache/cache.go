@@ -8,6 +8,8 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -84,7 +86,7 @@ func New(home sink.Home, pool *live.Pool, config wire.CacheConfig) (*Cache, erro
 // Complete fills in the defaults, and returns an error for settings that make no sense.
 func Complete(c *wire.CacheConfig) error {
 	switch c.Depth = cmp.Or(c.Depth, 1); {
-	case len(c.Patterns) == 0:
+	case !slices.ContainsFunc(c.Patterns, func(pattern string) bool { return !strings.HasPrefix(pattern, "!") }):
 		return wire.Errorf(wire.Invalid, "cache %q needs a pattern to feed it, such as prices/>", c.Name)
 	case c.Depth < 0 || c.Depth > limit.CacheDepth:
 		return wire.Errorf(wire.Invalid, "the depth of cache %q must be from 1 to %d", c.Name, limit.CacheDepth)

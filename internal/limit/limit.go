@@ -27,6 +27,9 @@ const (
 	BatchCopies = 1 << 20
 )
 
+// Days returns a long limit in the unit that errors give it in.
+func Days(d time.Duration) int { return int(d / (24 * time.Hour)) }
+
 // Definitions.
 const (
 	Sinks            = 100_000

@@ -40,6 +40,8 @@ func Complete(c *wire.QueueConfig) error {
 	}
 	within := func(ms int64, most time.Duration) bool { return ms >= 0 && ms <= most.Milliseconds() }
 	switch {
+	case c.DeadLetter == c.Name && !strings.HasSuffix(c.Name, DeadSuffix):
+		return wire.Errorf(wire.Invalid, "queue %q cannot be its own dead-letter queue", c.Name)
 	case c.MaxCount < 0 || c.MaxBytes < 0:
 		return wire.Errorf(wire.Invalid, "the limits of queue %q cannot be negative; 0 means no limit", c.Name)
 	case c.MaxAttempts < wire.NoAttemptLimit || c.MaxAttempts > limit.Attempts:
@@ -51,11 +53,11 @@ func Complete(c *wire.QueueConfig) error {
 	case c.BatchSize > 0 && c.MaxCount > 0 && c.MaxCount < int64(c.BatchSize):
 		return wire.Errorf(wire.Invalid, "queue %q could never fill a batch of %d within its limit of %d messages", c.Name, c.BatchSize, c.MaxCount)
 	case !within(c.MaxWaitMs, limit.Delay) || c.MaxWaitMs > 0 && c.BatchSize == 0:
-		return wire.Errorf(wire.Invalid, "a maximum wait needs a batch size, and must be from 0 to %v", limit.Delay)
+		return wire.Errorf(wire.Invalid, "a maximum wait needs a batch size, and must be from 0 to %d days", limit.Days(limit.Delay))
 	case !within(c.TTLMs, limit.TimeToLive):
-		return wire.Errorf(wire.Invalid, "the time to live of queue %q must be from 0 to %v", c.Name, limit.TimeToLive)
+		return wire.Errorf(wire.Invalid, "the time to live of queue %q must be from 0 to %d days", c.Name, limit.Days(limit.TimeToLive))
 	case !within(c.AckTimeoutMs, limit.Delay) || !within(c.BackoffMs, limit.Delay) || !within(c.MaxBackoffMs, limit.Delay):
-		return wire.Errorf(wire.Invalid, "the timeout and backoff of queue %q must be from 0 to %v", c.Name, limit.Delay)
+		return wire.Errorf(wire.Invalid, "the timeout and backoff of queue %q must be from 0 to %d days", c.Name, limit.Days(limit.Delay))
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (q *Queue) Fetch(o wire.FetchOptions, wake func()) (*Consumer, error) {
 		return nil, wire.Errorf(wire.Invalid, "a fetch takes from 1 to %d messages", limit.FetchCount)
 	}
 	if h.lease < 0 || h.lease > limit.Delay {
-		return nil, wire.Errorf(wire.Invalid, "a lease must be from 1 ms to %v", limit.Delay)
+		return nil, wire.Errorf(wire.Invalid, "a lease must be from 1 ms to %d days", limit.Days(limit.Delay))
 	}
 	return q.bind(h)
 }
@@ -114,7 +114,7 @@ func (c *Consumer) end(orderly bool) {
 func (q *Queue) Settle(settlements []wire.Settlement) (stale uint64, leaving int, err error) {
 	for _, s := range settlements {
 		if s.Verdict > wire.Release || s.Delay < wire.NoDelayGiven || s.Delay > limit.Delay || s.Count > 1<<32 || s.Tag > 1<<63 {
-			return 0, 0, wire.Errorf(wire.Invalid, "a settlement needs a known verdict, and a delay from 0 to %v", limit.Delay)
+			return 0, 0, wire.Errorf(wire.Invalid, "a settlement needs a known verdict, and a delay from 0 to %d days", limit.Days(limit.Delay))
 		}
 	}
 	q.mu.Lock()

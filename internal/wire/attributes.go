@@ -43,9 +43,9 @@ func (a *Attributes) Check() error {
 	case a.Priority < 0 || a.Priority > limit.Priority:
 		return Errorf(Invalid, "the priority must be from 0 to %d", limit.Priority)
 	case a.TTL < 0 || a.TTL > limit.TimeToLive:
-		return Errorf(Invalid, "the time to live must be from 0 to %v", limit.TimeToLive)
+		return Errorf(Invalid, "the time to live must be from 0 to %d days", limit.Days(limit.TimeToLive))
 	case a.Delay < 0 || a.Delay > limit.Delay:
-		return Errorf(Invalid, "the delay must be from 0 to %v", limit.Delay)
+		return Errorf(Invalid, "the delay must be from 0 to %d days", limit.Days(limit.Delay))
 	}
 	return nil
 }
