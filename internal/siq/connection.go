@@ -3,7 +3,6 @@ package siq
 import (
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
@@ -13,7 +12,7 @@ import (
 )
 
 // A connection is one client. Its reader goroutine, serve, owns it, runs its commands in order and
-// cleans up. Other goroutines touch only socket, out, the atomics and streaming.
+// cleans up. Other goroutines touch only socket, out, writer, unsynced and streaming.
 type connection struct {
 	handler *Handler
 	broker  *broker.Broker
@@ -29,28 +28,20 @@ type connection struct {
 	acked     []*consumer          // those with acknowledgements that the broker has not been told of
 	key       []byte               // reused
 
-	patience  atomic.Int64 // the time that a small write may take
-	streaming bool         // the writer's own: a batch is to be streamed after this round
+	writer    writer
+	streaming bool // the outbox's own: a batch is to be streamed after this round
 }
 
 func newConnection(h *Handler, socket *ws.Conn) *connection {
 	c := &connection{handler: h, broker: h.broker, socket: socket, in: input{handler: h, socket: socket}}
-	c.patience.Store(int64(h.options.TransferTimeout))
-	c.out = outbox.New(c, outbox.Options{
+	c.writer.socket, c.writer.patience = socket, h.options.TransferTimeout
+	c.out = outbox.New(&c.writer, outbox.Options{
 		Budget:       h.broker.FrameBudget(),
 		StreamBudget: h.streamBudget,
 		WriteTimeout: h.options.TransferTimeout,
 		Abort:        func(cause error) { _ = socket.CloseFor(cause) }, // fails only if called again
 	})
 	return c
-}
-
-// Write sends whole frames. A consumer that does not read cannot acknowledge either, and the
-// deadline disconnects it although the writer is stuck.
-func (c *connection) Write(frames []byte) (int, error) {
-	c.socket.SetWriteDeadline(time.Now().Add(limit.TransferTime(time.Duration(c.patience.Load()), len(frames))))
-	defer c.socket.SetWriteDeadline(time.Time{}) // or it would fail a later pong
-	return c.socket.WriteFrames(frames)
 }
 
 func (c *connection) serve() {

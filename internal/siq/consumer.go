@@ -82,7 +82,7 @@ func (s *consumer) bind() (err error) {
 		s.source.Close()
 		return err
 	}
-	c.patience.Store(max(c.patience.Load(), int64(wire.Duration(info.AckTimeoutMs))))
+	c.writer.allow(wire.Duration(info.AckTimeoutMs))
 	return nil
 }
 
@@ -126,6 +126,9 @@ func (c *connection) acknowledge(cmd *command) error {
 
 // settle passes the acknowledgements on. Those of batches that were purged or deleted mean nothing.
 func (c *connection) settle() {
+	if len(c.acked) > 0 {
+		c.writer.restartClock()
+	}
 	for _, s := range c.acked {
 		c.broker.Settle(s.queue, s.settlements, s.settled)
 		s.settlements = s.settlements[:0]

@@ -1,6 +1,7 @@
 package siq
 
 import (
+	"cmp"
 	"io"
 
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -9,12 +10,15 @@ import (
 	"github.com/sluicemq/sluice/internal/ws"
 )
 
-// A batchWriter follows the batch that a consumer is being sent. One that the queue hands over in
-// several pieces leaves as the fragments of one WebSocket message, so that it is never held whole.
+// A batchWriter follows the batch that a consumer is being sent. A large one leaves as the fragments
+// of one WebSocket message, so that it is never held whole.
 type batchWriter struct {
 	tags       tags // of its messages so far; none between batches
-	fragmented bool // some of it has been framed
+	start      int  // of its text that has no frame yet
+	fragmented bool // some of it has been sent
 }
+
+func (b *batchWriter) underWay() bool { return b.tags.count > 0 }
 
 // Pull implements outbox.Source.
 func (s *consumer) Pull(out *outbox.Output, maxBytes int) (more bool, err error) {
@@ -22,28 +26,37 @@ func (s *consumer) Pull(out *outbox.Output, maxBytes int) (more bool, err error)
 	if c.streaming {
 		return true, nil // in the next round
 	}
-	text, whole, err := s.next(maxBytes)
+	frame, err := s.source.Next(maxBytes)
 	if err != nil {
 		return false, s.end(out, err)
-	} else if text == nil {
+	} else if frame == nil {
 		return false, nil
-	} else if s.batch.tags.count == 0 {
-		out.Add(text)
-		return true, nil
 	}
-	// Nothing may come between the fragments, and the outbox would put answers there. So the
-	// unfinished batch is sent after this round, before the writer begins another.
-	rest := buffer.Get(len(text.B) - whole)
-	rest.B, text.B = append(rest.B, text.B[whole:]...), text.B[:whole]
+	text := buffer.Get(len(frame.B) + len(frame.B)/2)
+	s.batch.start = 0
+	if err = s.render(text, frame); err == nil {
+		err = s.goOn(text, len(text.B)+maxBytes/4)
+	}
+	if err != nil {
+		text.Release()
+		return false, err
+	}
+	if s.batch.underWay() {
+		// Nothing may come between the fragments, and the outbox would put answers there. So the
+		// batch is sent after this round, before the writer begins another.
+		rest := buffer.Get(len(text.B) - s.batch.start)
+		rest.B, text.B = append(rest.B, text.B[s.batch.start:]...), text.B[:s.batch.start]
+		c.streaming = true
+		out.Then(func(written bool) {
+			defer rest.Release()
+			if c.streaming = false; written {
+				if err := s.streamBatch(rest, maxBytes); err != nil {
+					c.out.Fail(err)
+				}
+			}
+		})
+	}
 	out.Add(text)
-	c.streaming = true
-	out.Then(func(written bool) {
-		if c.streaming = false; !written {
-			rest.Release()
-		} else if err := s.finishBatch(rest, maxBytes); err != nil {
-			c.out.Fail(err)
-		}
-	})
 	return true, nil
 }
 
@@ -59,60 +72,59 @@ func (s *consumer) end(out *outbox.Output, cause error) error {
 	return cause
 }
 
-// finishBatch writes text, which it takes over, and goes on up to the end of a batch.
-func (s *consumer) finishBatch(text *buffer.Buffer, maxBytes int) (err error) {
-	budget := s.conn.handler.streamBudget
+// streamBatch writes the batch that text begins, a fragment at a time.
+func (s *consumer) streamBatch(text *buffer.Buffer, maxBytes int) error {
+	budget, batch := s.conn.handler.streamBudget, &s.batch
 	for {
+		if batch.start = 0; batch.underWay() {
+			text.B = ws.FrameFragment(text.B, 0, !batch.fragmented, false)
+			batch.fragmented = true
+		}
 		budget.Take(cap(text.B))
-		_, err = s.conn.Write(text.B)
+		_, err := s.conn.writer.Write(text.B)
 		budget.Give(cap(text.B))
-		if text.Release(); err != nil || s.batch.tags.count == 0 {
+		if err != nil || !batch.underWay() {
 			return err
 		}
-		var whole int
-		if text, whole, err = s.next(maxBytes); err != nil {
+		text.B = text.B[:0]
+		if err := s.goOn(text, maxBytes); err != nil {
 			return err
-		} else if text == nil {
-			return wire.Errorf(wire.Internal, "queue %q stopped inside a batch", s.queue)
-		}
-		if whole > 0 {
-			maxBytes = 1 // the next batch has begun too: finish just that, and let answers have their turn
 		}
 	}
 }
 
-// next hands over frames for about maxBytes of the queue's messages, or nil if there are none. Those
-// up to whole end with a batch.
-func (s *consumer) next(maxBytes int) (text *buffer.Buffer, whole int, err error) {
-	frame, err := s.source.Next(maxBytes)
-	if frame == nil {
-		return nil, 0, err
+// goOn renders the batch that is under way up to its end, or until text has size bytes. It takes
+// single messages, so as not to begin the next batch.
+func (s *consumer) goOn(text *buffer.Buffer, size int) error {
+	for s.batch.underWay() && len(text.B) < size {
+		frame, err := s.source.Next(1)
+		if frame == nil {
+			return cmp.Or(err, error(wire.Errorf(wire.Internal, "queue %q stopped inside a batch", s.queue)))
+		}
+		if err := s.render(text, frame); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// render appends the messages of frame, which it takes over, and frames each batch that ends.
+func (s *consumer) render(text, frame *buffer.Buffer) error {
 	defer frame.Release()
 	p := parsers.Get().(*parser)
 	defer p.release()
-
-	text, batch := buffer.Get(len(frame.B)+len(frame.B)/4), &s.batch
-	m := wire.NewCursor(frame.B)
+	batch, m := &s.batch, wire.NewCursor(frame.B)
 	for m.Next() {
 		if !m.Empty {
 			s.appendItem(text, p, &m)
 		}
-		if m.Flags&wire.EndsBatch != 0 && batch.tags.count > 0 {
-			text.B = ws.FrameFragment(append(text.B, "]}"...), whole, !batch.fragmented, true)
+		if m.Flags&wire.EndsBatch != 0 && batch.underWay() {
+			text.B = ws.FrameFragment(append(text.B, "]}"...), batch.start, !batch.fragmented, true)
 			s.sent(batch.tags)
-			whole, *batch = len(text.B), batchWriter{}
+			*batch = batchWriter{start: len(text.B)}
 		}
 	}
-	if err := m.Err(); err != nil {
-		text.Release()
-		return nil, 0, err
-	}
-	if batch.tags.count > 0 {
-		text.B = ws.FrameFragment(text.B, whole, !batch.fragmented, false)
-		batch.fragmented = true
-	}
-	return text, whole, nil
+	return m.Err()
 }
 
 // appendItem appends one item of messageList: a string that holds the JSON of an id and a message.
