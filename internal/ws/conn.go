@@ -30,9 +30,8 @@ type Conn struct {
 	writeMu sync.Mutex // held during a write
 	torn    bool       // a write failed, perhaps inside a frame
 	// These are fields so that a write allocates nothing.
-	header    [MaxHeaderBytes]byte
-	vector    [2][]byte
-	unwritten net.Buffers
+	header            [maxHeaderBytes]byte
+	vector, unwritten net.Buffers
 
 	mu      sync.Mutex // covers the rest and the socket's deadlines; taken last, and never held for I/O
 	closed  bool
@@ -97,31 +96,50 @@ func (c *Conn) state() (closed bool, readErr error) {
 }
 
 // Write sends b, which it borrows, as one binary message in one system call.
-func (c *Conn) Write(b []byte) (int, error) { return c.write(b, true) }
-
-// WriteFrames sends whole frames, as FrameText makes them. It borrows b.
-func (c *Conn) WriteFrames(b []byte) (int, error) { return c.write(b, false) }
-
-func (c *Conn) write(b []byte, frame bool) (int, error) {
-	c.writeMu.Lock()
-	defer c.writeMu.Unlock()
-	if closed, _ := c.state(); closed || c.torn {
-		return 0, net.ErrClosed
-	}
-	var err error
-	if frame && len(b) > 0 {
-		c.vector = [2][]byte{appendHeader(c.header[:0], gobwas.OpBinary, true, len(b)), b}
-		c.unwritten = c.vector[:]
-		_, err = c.unwritten.WriteTo(c.socket)
-		clear(c.vector[:])
-	} else {
-		_, err = c.socket.Write(b)
-	}
-	if err != nil {
-		c.torn = true
+func (c *Conn) Write(b []byte) (int, error) {
+	if err := c.WriteBuffers(net.Buffers{b}); err != nil {
 		return 0, err
 	}
 	return len(b), nil
+}
+
+// WriteBuffers is Write for a message in pieces. With no bytes it only asks whether the socket lives.
+func (c *Conn) WriteBuffers(pieces net.Buffers) error {
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	if size == 0 {
+		_, err := c.WriteFrames(nil)
+		return err
+	}
+	return c.write(func() error {
+		c.vector = append(append(c.vector[:0], appendHeader(c.header[:0], gobwas.OpBinary, true, size)), pieces...)
+		defer clear(c.vector)
+		c.unwritten = c.vector
+		_, err := c.unwritten.WriteTo(c.socket)
+		return err
+	})
+}
+
+// WriteFrames sends whole frames, as FrameText makes them. It borrows b.
+func (c *Conn) WriteFrames(b []byte) (size int, err error) {
+	err = c.write(func() (err error) {
+		size, err = c.socket.Write(b)
+		return err
+	})
+	return size, err
+}
+
+func (c *Conn) write(send func() error) error {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	if closed, _ := c.state(); closed || c.torn {
+		return net.ErrClosed
+	}
+	err := send()
+	c.torn = err != nil
+	return err
 }
 
 // pong answers in the background, so that reading never waits behind a write.

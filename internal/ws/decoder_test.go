@@ -80,7 +80,8 @@ func FuzzDecode(f *testing.F) {
 		var stream []byte
 		var end *End
 		for i := 0; i < len(input) && end == nil; i++ {
-			b, n := []byte{input[i]}, 0
+			b := []byte{input[i]}
+			var n int
 			n, end = single.decode(b, nil)
 			stream = append(stream, b[:n]...)
 		}

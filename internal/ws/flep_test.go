@@ -209,10 +209,11 @@ func TestAMalformedFrameIsNamedAndEndsOnlyItsConnection(t *testing.T) {
 		{[]byte("\x82\xff\x7f\xff\xff\xff\xff\xff\xff\xffmask"), 1009, "over the limit"},
 	} {
 		socket, reader := n.dialRaw(bad.input, make([]byte, 100_000))
-		got := must(gobwas.ReadFrame(reader))
-		status, reason := gobwas.ParseCloseFrameData(got.Payload)
-		if got.Header.OpCode != gobwas.OpClose || status != bad.status || !strings.Contains(reason, bad.cause) {
-			t.Errorf("%.20q got %q", bad.input, got.Payload)
+		header := must(gobwas.ReadHeader(reader))
+		payload := must(io.ReadAll(io.LimitReader(reader, header.Length)))
+		status, reason := gobwas.ParseCloseFrameData(payload)
+		if header.OpCode != gobwas.OpClose || status != bad.status || !strings.Contains(reason, bad.cause) {
+			t.Errorf("%.20q got %q", bad.input, payload)
 		}
 		if rest, err := io.ReadAll(reader); len(rest) > 0 || err != nil {
 			t.Errorf("after %.20q came %q and %v", bad.input, rest, err)
@@ -230,4 +231,19 @@ func TestAPlainRequestIsRefused(t *testing.T) {
 	if body := string(must(io.ReadAll(response.Body))); response.StatusCode != http.StatusBadRequest || !strings.Contains(body, "Upgrade") {
 		t.Errorf("got %s: %s", response.Status, body)
 	}
+}
+
+func TestAWriteOfSeveralPiecesIsOneMessage(t *testing.T) {
+	handler := NewMessageHandler(1, func(c *Conn) {
+		check(c.WriteBuffers(net.Buffers{[]byte("a"), bytes.Repeat([]byte("b"), 200), []byte("c")}))
+		c.Close()
+	})
+	n := &node{t: t, ctx: t.Context(), web: httptest.NewServer(handler)}
+	defer handler.Close()
+	defer n.web.Close()
+	c := n.dial()
+	if _, got, err := c.Read(n.ctx); string(got) != "a"+strings.Repeat("b", 200)+"c" {
+		t.Errorf("got %q and %v", got, err)
+	}
+	c.expectClose()
 }

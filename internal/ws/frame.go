@@ -9,8 +9,8 @@ import (
 	gobwas "github.com/gobwas/ws"
 )
 
-// MaxHeaderBytes is the most that framing adds to what the broker sends.
-const MaxHeaderBytes = 10
+// maxHeaderBytes is the most that framing adds to what the broker sends.
+const maxHeaderBytes = 10
 
 const (
 	finalBit = 0x80
@@ -43,7 +43,7 @@ func FrameFragment(dst []byte, start int, first, final bool) []byte {
 	if first {
 		op = gobwas.OpText
 	}
-	var header [MaxHeaderBytes]byte
+	var header [maxHeaderBytes]byte
 	return slices.Insert(dst, start, appendHeader(header[:0], op, final, len(dst)-start)...)
 }
 
