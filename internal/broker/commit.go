@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"errors"
+	"runtime"
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/disk"
@@ -48,7 +49,14 @@ func (b *Broker) standIn() bool {
 // commitHere leaves to the committer whatever is more than one quick write, such as a full disk.
 func (b *Broker) commitHere() {
 	p := &b.pipeline
-	b.writeGroup(func(write func() error) error { return write() })
+	previewed := p.previewed
+	p.previewed = false
+	b.writeGroup(func(write func() error) error {
+		if previewed {
+			runtime.Gosched() // or the consumer's writer would wait for another thread, while this one sleeps on the disk
+		}
+		return write()
+	})
 	b.applyReady()
 	if p.standIn = false; len(p.steps) > 0 || b.journal.Waiting() || b.refusal != nil {
 		p.work.Signal()

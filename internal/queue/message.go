@@ -54,8 +54,9 @@ type stored struct {
 }
 
 func (s stored) attributes() (a wire.Attributes) {
-	var r wire.Record
-	if r.Parse(s.record); len(r.Attributes) > 0 {
+	if wire.HasAttributes(s.record) {
+		var r wire.Record
+		r.Parse(s.record)
 		a, _ = wire.ParseAttributes(r.Attributes) // checked when it was published
 	}
 	return a

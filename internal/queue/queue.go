@@ -43,6 +43,8 @@ type Queue struct {
 	name   string
 	memory bool
 
+	cutThrough atomic.Bool // so that the sequencer takes no lock for a queue without such a consumer
+
 	moving sync.Mutex // held from gathering moves until they are journalled
 
 	reading sync.Mutex // held through I/O, which mu never is: applying must not wait for a read
@@ -135,6 +137,9 @@ func (q *Queue) end(cause error) {
 func (q *Queue) unlock(now int64, journalling bool) {
 	defer q.mu.Unlock()
 	d := q.d
+	if cutThrough := d.cutters > 0; cutThrough != q.cutThrough.Load() {
+		q.cutThrough.Store(cutThrough)
+	}
 	if q.ended != nil {
 		return
 	}
@@ -259,18 +264,16 @@ func (q *Queue) Removed() Usage {
 }
 
 // Preview offers cut-through consumers a run, which it copies, that will be appended to the first lane at first.
-func (q *Queue) Preview(first uint64, run wire.Run) {
+// It reports whether it woke one.
+func (q *Queue) Preview(first uint64, run wire.Run) (woke bool) {
+	if !q.HasCutThrough() {
+		return false
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if d := q.d; d.cutters > 0 {
-		q.early.add(first, run)
-		d.wakeIdle(func(h *holder) bool { return h.cutThrough && (!q.config.Exclusive || h == d.consumers[0]) })
-	}
+	q.early.add(first, run)
+	return q.d.wakeIdle(func(h *holder) bool { return h.cutThrough && (!q.config.Exclusive || h == q.d.consumers[0]) })
 }
 
 // HasCutThrough reports whether a cut-through consumer is bound.
-func (q *Queue) HasCutThrough() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.d.cutters > 0
-}
+func (q *Queue) HasCutThrough() bool { return q.cutThrough.Load() }

@@ -140,7 +140,8 @@ func (t *taking) takeFresh(l *lane, ids segment.Range) bool {
 		if !ok {
 			return false
 		}
-		m := t.describe(l, id, s)
+		var m message
+		t.describe(&m, l, id, s)
 		if l.cursor = id + 1; t.start(&m, t.now) {
 			t.deliver(&m, s, 0)
 		} else if !t.mayStart() || !t.flowing() {
@@ -155,16 +156,20 @@ func (t *taking) takeFresh(l *lane, ids segment.Range) bool {
 	return true
 }
 
-// describe returns what is known of a message that the dispatcher has not started on.
-func (d *dispatcher) describe(l *lane, id uint64, s stored) message {
-	m, a := message{id: id, lane: l.number, size: uint32(len(s.record)), expires: never}, s.attributes()
-	if len(a.Key) > 0 && !d.config.Exclusive {
-		m.key = hashKey(a.Key)
-	}
-	if ttl := wire.Duration(d.config.TTLMs); l.number != deadLane && (ttl > 0 || a.TTL > 0) {
+// describe sets m to what is known of a message that the dispatcher has not started on.
+func (d *dispatcher) describe(m *message, l *lane, id uint64, s stored) {
+	*m = message{id: id, lane: l.number, size: uint32(len(s.record)), expires: never}
+	ttl := time.Duration(d.config.TTLMs) * time.Millisecond
+	if wire.HasAttributes(s.record) {
+		a := s.attributes()
+		if len(a.Key) > 0 && !d.config.Exclusive {
+			m.key = hashKey(a.Key)
+		}
 		if a.TTL > 0 && (ttl == 0 || a.TTL < ttl) {
 			ttl = a.TTL
 		}
+	}
+	if ttl > 0 && l.number != deadLane {
 		m.expires = s.time + int64(ttl)
 	}
 	if id < l.suspectBelow {
@@ -173,7 +178,6 @@ func (d *dispatcher) describe(l *lane, id uint64, s stored) message {
 	} else if l.number == 0 && s.time < d.doubtUntil && id >= d.doubtFrom {
 		m.flags = delivered
 	}
-	return m
 }
 
 // start reports whether m can be delivered now. If not, it puts m where it belongs.
@@ -266,10 +270,12 @@ func (d *dispatcher) offer(now int64) {
 }
 
 // wakeIdle wakes the first idle consumer that matches.
-func (d *dispatcher) wakeIdle(match func(*holder) bool) {
-	if at := slices.IndexFunc(d.idle, match); at >= 0 {
+func (d *dispatcher) wakeIdle(match func(*holder) bool) (found bool) {
+	at := slices.IndexFunc(d.idle, match)
+	if at >= 0 {
 		h := d.idle[at]
 		h.idle, d.idle = false, slices.Delete(d.idle, at, at+1)
 		h.wake()
 	}
+	return at >= 0
 }

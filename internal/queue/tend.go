@@ -79,7 +79,8 @@ func (d *dispatcher) tendHead(l *lane, src records, now int64) (done bool) {
 		if !ok {
 			return false
 		}
-		m := d.describe(l, ids.First, s)
+		var m message
+		d.describe(&m, l, ids.First, s)
 		at := m.expires
 		if l.delayed() {
 			at = s.time + int64(shortestDelay(l.number))

@@ -85,6 +85,9 @@ func RecordSize(b []byte) int {
 	return 0
 }
 
+// HasAttributes reports whether a whole record has any.
+func HasAttributes(record []byte) bool { return record[1]&hasAttributes != 0 }
+
 // SkipRecords returns the size of the first count records of b, which must hold that many.
 func SkipRecords(b []byte, count int) int {
 	at := 0
