@@ -1,0 +1,32 @@
+// What the package exports everywhere. node.ts and browser.ts add the ways to connect.
+
+export type { CacheEvent, CacheOptions } from './cache-scan.js';
+export type { CacheChange, CacheConfig, CacheInfo, Caches } from './caches.js';
+export type { Client, PublishOptions } from './client.js';
+export type { ConsumeOptions, Consumer } from './consumer.js';
+export { type ErrorCode, SluiceError } from './errors.js';
+export type { RequestOptions } from './inbox.js';
+export type { Gap, ReadOptions } from './log-scan.js';
+export type { LogChange, LogConfig, LogInfo, Logs } from './logs.js';
+export type {
+  ConsumedMessage,
+  DeadLetter,
+  FetchedMessage,
+  LiveMessage,
+  LogMessage,
+  Message,
+  QueueMessage,
+} from './message.js';
+export type { ClientOptions, ConnectionEvent } from './options.js';
+export type { Publication } from './packer.js';
+export type { ConsumerInfo, QueueChange, QueueConfig, QueueInfo } from './queue-config.js';
+export { type FetchOptions, type Queues, queueTopic } from './queues.js';
+export type { Reader } from './reader.js';
+export type { Iterating } from './receiver.js';
+export type { SiqConnection, SiqError, SiqProducer } from './siq.js';
+export type { Ack, OutcomeHandler, Stream } from './stream.js';
+export type { MessageHandler, SubscribeOptions, Subscription } from './subscription.js';
+export type { Abortable } from './waiting.js';
+export type { Attributes } from './wire/attributes.js';
+export type { Payload } from './wire/record.js';
+export type { Verdict } from './wire/settlement.js';

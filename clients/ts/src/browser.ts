@@ -1,0 +1,31 @@
+import { Client } from './client.js';
+import { quote, SluiceError } from './errors.js';
+import { parseHosts } from './hosts.js';
+import type { ClientOptions } from './options.js';
+import { defaultSiqUrl, SiqConnection } from './siq.js';
+import { overWebSocket, type Socket } from './transport/websocket.js';
+
+export * from './api.js';
+
+function open(url: string): Socket {
+  return new WebSocket(url) as Socket;
+}
+
+/** Connects to the first of hosts that answers. Each starts with ws:// or wss://. The default is ws://localhost:8888. */
+export async function connect(hosts: string | readonly string[] = '', options: ClientOptions = {}): Promise<Client> {
+  const addresses = parseHosts(hosts, 'ws://localhost:8888');
+  for (const { scheme, url } of addresses) {
+    if (!scheme.startsWith('ws')) {
+      throw new SluiceError(
+        'INVALID',
+        `a browser cannot reach ${quote(url)}: give the broker's HTTP port, as in ws://localhost:8888`,
+      );
+    }
+  }
+  return Client.connect(({ url }, events) => overWebSocket(open(url), events), addresses, options);
+}
+
+/** The client of buffered queues' JSON protocol. */
+export const Siq = {
+  connect: (url = defaultSiqUrl): Promise<SiqConnection> => SiqConnection.open(open, url),
+};

@@ -1,0 +1,188 @@
+import type { Claimant } from './batch.js';
+import { Caches } from './caches.js';
+import { checkFunction } from './checks.js';
+import { quote, SluiceError, unknownOutcome } from './errors.js';
+import type { Address } from './hosts.js';
+import { Inbox, type RequestOptions } from './inbox.js';
+import { Logs } from './logs.js';
+import type { LiveMessage, Message } from './message.js';
+import { type ClientOptions, checkOptions } from './options.js';
+import type { Publication } from './packer.js';
+import { Queues, queueTopic } from './queues.js';
+import type { Iterating } from './receiver.js';
+import { Session } from './session.js';
+import { type Ack, ackAt, type OutcomeHandler, Stream } from './stream.js';
+import { type MessageHandler, type SubscribeOptions, type Subscription, subscribe } from './subscription.js';
+import type { Dial } from './transport/transport.js';
+import { type Abortable, abortable } from './waiting.js';
+import type { Attributes } from './wire/attributes.js';
+import type { Payload } from './wire/record.js';
+
+export interface PublishOptions extends Attributes, Abortable {}
+
+/**
+ * A session with a broker, which outlives its connections. One is enough for most programs, and its
+ * messages keep their order across all ways of publishing. It runs until `close`, or until it gives
+ * up reconnecting.
+ */
+export class Client {
+  readonly logs: Logs;
+  readonly queues: Queues;
+  readonly caches: Caches;
+  readonly #session: Session;
+  readonly #inbox: Inbox;
+  #closing: Promise<void> | undefined;
+
+  private constructor(session: Session) {
+    this.logs = new Logs(session, 'log');
+    this.queues = new Queues(session, 'queue');
+    this.caches = new Caches(session, 'cache');
+    this.#session = session;
+    this.#inbox = new Inbox(session);
+  }
+
+  /** @internal */
+  static async connect(dial: Dial, addresses: Address[], options: ClientOptions): Promise<Client> {
+    const session = new Session(dial, addresses, checkOptions(options));
+    await session.start(options.signal);
+    return new Client(session);
+  }
+
+  /** The broker that the client is, or last was, connected to. */
+  get address(): string {
+    return this.#session.address;
+  }
+
+  /** The size of the largest payload that the broker takes. */
+  get maxMessageBytes(): number {
+    return this.#session.publisher.mostPayload;
+  }
+
+  /** Resolves when the client has ended: with the reason, if it gave up reconnecting. Never rejects. */
+  get closed(): Promise<SluiceError | undefined> {
+    return this.#session.closed;
+  }
+
+  /**
+   * Queues a message, without learning what becomes of it. It is delivered at most once, and the
+   * sinks that match still store it. If it returns false, await `ready` before the next.
+   */
+  publishDirect(topic: string, payload: Payload, attributes?: Attributes): boolean {
+    return this.#session.publisher.add('direct', topic, payload, attributes, false);
+  }
+
+  /** Waits until the client has room for more messages. */
+  ready(options?: Abortable): Promise<void> {
+    return this.#session.publisher.ready(options?.signal);
+  }
+
+  /**
+   * Sends a message and waits for its outcome: NOROUTE if nothing matches the topic. After any error
+   * but UNKNOWN, it was not stored. A signal that aborts later ends only the wait, with UNKNOWN.
+   */
+  publish(topic: string, payload: Payload, options?: PublishOptions): Promise<Ack> {
+    return this.#publishOne(topic, payload, options, false);
+  }
+
+  /** `publish` to the log of that name, which is made if needed. */
+  push(log: string, payload: Payload, options?: PublishOptions): Promise<Ack> {
+    return this.#publishOne(log, payload, options, true);
+  }
+
+  /** `publish` to the queue of that name, which is made if needed. */
+  async send(queue: string, payload: Payload, options?: PublishOptions): Promise<Ack> {
+    return this.publish(queueTopic(queue), payload, options);
+  }
+
+  #publishOne(topic: string, payload: Payload, options: PublishOptions | undefined, push: boolean): Promise<Ack> {
+    const signal = options?.signal;
+    if (signal?.aborted) return Promise.reject(signal.reason);
+    const outcome = new Promise<Ack>((resolve, reject) => {
+      const claimant: Claimant = { take: (own) => (own.error ? reject(own.error) : resolve(ackAt(own, 0))) };
+      this.#session.publisher.add('guaranteed', topic, payload, options, push, claimant);
+    });
+    return abortable(outcome, signal, unknownOutcome);
+  }
+
+  /**
+   * Has all of the messages stored or none. The error is that of the first message at fault. There
+   * may be 65,536, which together may be as large as one message.
+   */
+  async publishAtomic(messages: readonly Publication[], options?: Abortable): Promise<Ack[]> {
+    options?.signal?.throwIfAborted();
+    const { length } = messages;
+    if (length === 0) return [];
+    const outcomes = new Promise<Ack[]>((resolve, reject) => {
+      const acks: Ack[] = [];
+      let error: SluiceError | undefined;
+      this.#session.publisher.addAtomic(messages, {
+        take(outcome) {
+          if (!error || error.code === 'ABORTED') error = outcome.error ?? error;
+          for (let i = 0; i < outcome.count; i++) acks.push(ackAt(outcome, i));
+          if (acks.length < length) return;
+          if (error) reject(error);
+          else resolve(acks);
+        },
+      });
+    });
+    return abortable(outcomes, options?.signal, unknownOutcome);
+  }
+
+  /** Returns a stream that calls onOutcome once for each of its messages, in order. */
+  stream<T = void>(onOutcome?: OutcomeHandler<T>): Stream<T> {
+    if (onOutcome !== undefined) checkFunction('onOutcome', onOutcome);
+    return new Stream(this.#session, onOutcome);
+  }
+
+  /**
+   * Waits until the broker has routed every direct message so far, and given its verdict on every
+   * guaranteed one. If a connection was lost with direct messages on their way, it fails with UNKNOWN.
+   */
+  flush(options?: Abortable): Promise<void> {
+    return this.#session.publisher.flush(options?.signal);
+  }
+
+  /**
+   * Has the handler called for each message that matches from now on, in order. In a pattern, "*"
+   * matches one level, "abc*" one level that starts with abc, and a last level ">" one or more levels.
+   */
+  subscribe(
+    patterns: string | readonly string[],
+    handler: MessageHandler,
+    options?: SubscribeOptions,
+  ): Promise<Subscription>;
+  /** Subscribes for a `for await` loop. */
+  subscribe(
+    patterns: string | readonly string[],
+    options?: SubscribeOptions,
+  ): Promise<Subscription & Iterating<LiveMessage>>;
+  subscribe(
+    patterns: string | readonly string[],
+    second?: MessageHandler | SubscribeOptions,
+    third: SubscribeOptions = {},
+  ) {
+    const [handler, options] = typeof second === 'object' ? [undefined, second] : [second, third];
+    return subscribe(this.#session, patterns, handler, options);
+  }
+
+  /** Publishes and returns the first reply. It fails at once with NOROUTE if nobody listens, and is never resent. */
+  request(topic: string, payload: Payload, options: RequestOptions = {}): Promise<Message> {
+    return this.#inbox.request(topic, payload, options);
+  }
+
+  /** Answers a request with a direct message. */
+  respond(request: Message, payload: Payload, attributes?: Attributes): boolean {
+    const { replyTo } = request.attributes;
+    if (replyTo) return this.publishDirect(replyTo, payload, attributes);
+    throw new SluiceError('INVALID', `the message on ${quote(request.topic)} is not a request: it has no reply topic`);
+  }
+
+  /**
+   * Closes subscriptions and consumers, waits for the outcomes of what was published, and
+   * disconnects. It fails with UNKNOWN if a message or verdict may not have arrived.
+   */
+  close(): Promise<void> {
+    this.#closing ??= this.#session.close();
+    return this.#closing;
+  }
+}

@@ -1,0 +1,202 @@
+import { because, explain, SluiceError } from './errors.js';
+import { Fifo } from './fifo.js';
+import type { Address } from './hosts.js';
+import type { Settings } from './options.js';
+import type { Dial, Transport } from './transport/transport.js';
+import { abortable, Change, ignore } from './waiting.js';
+import { decodeJson, encodeJson } from './wire/json.js';
+import { encodeCommand, type Reply, ReplyParser, type Word } from './wire/resp.js';
+
+export const protocolVersion = 1;
+export const pingCommand = encodeCommand('PING');
+
+/** Takes the answer to a command. If it throws, the connection ends. */
+export interface Asker {
+  /** The command has no answer of its own. It gets null once a later one has been answered. */
+  readonly silent?: boolean;
+  answer(reply: Reply): void;
+  /** The connection ended first. */
+  lost?(error: SluiceError): void;
+}
+
+export const discard: Asker = { answer: ignore };
+
+/** Takes the pushes for one flow. */
+export interface Listener {
+  data(frame: Uint8Array): void;
+  end(error: SluiceError | undefined): void;
+}
+
+interface SessionInfo {
+  version: number;
+  maxMessageBytes: number;
+  deduplicationMs: number;
+  boot: number;
+}
+
+/** One connection to the broker. It pairs answers with commands and hands pushes to flows, until `fail`. */
+export class Connection {
+  info: SessionInfo = { version: 0, maxMessageBytes: 0, deduplicationMs: 0, boot: 0 };
+  /** Set once the connection has ended, with the code DISCONNECTED. */
+  error: SluiceError | undefined;
+  readonly flows = new Map<number, Listener>();
+  lastFlow = 0;
+
+  readonly #life = new AbortController();
+  readonly #opened = new Change();
+  readonly #transport: Transport;
+  readonly #expected = new Fifo<Asker>();
+  #outbox: Uint8Array[] = [];
+  #keepalive: ReturnType<typeof setInterval> | undefined;
+  #silentTicks = 0;
+  #ticked = true; // since the last beat
+
+  private constructor(
+    dial: Dial,
+    readonly address: Address,
+    readonly settings: Settings,
+  ) {
+    const parser = new ReplyParser((reply, isPush) => {
+      if (this.error) return;
+      if (isPush) this.#takePush(reply as Reply[]);
+      else this.#takeAnswer(reply);
+    });
+    this.#transport = dial(address, {
+      opened: () => this.#opened.announce(),
+      received: (chunk) => {
+        this.#silentTicks = 0; // one large reply may take many keepalives to arrive
+        try {
+          if (!this.error) parser.feed(chunk);
+        } catch (error) {
+          this.fail(error);
+        }
+      },
+      closed: (cause) => this.fail(cause),
+    });
+  }
+
+  /** Connects and opens a session. */
+  static async open(dial: Dial, address: Address, settings: Settings, producer: string, signal: AbortSignal) {
+    const { name, namespace, user, password, keepaliveMs, keepaliveLimit } = settings;
+    const session = {
+      version: protocolVersion,
+      name,
+      namespace,
+      user,
+      password,
+      producer,
+      keepaliveMs,
+      keepaliveLimit,
+    };
+    const connection = new Connection(dial, address, settings);
+    try {
+      await abortable(connection.#opened.next(connection.life), signal);
+      connection.info = decodeJson(await connection.call(['SESSION', encodeJson(session)], signal));
+      const { version } = connection.info;
+      if (version !== protocolVersion) {
+        throw new SluiceError('PROTOCOL', `the broker speaks version ${version}, and this client ${protocolVersion}`);
+      }
+      if (connection.error) throw connection.error;
+    } catch (error) {
+      connection.fail(error);
+      throw error === connection.error
+        ? explain(address.url, connection.error?.cause, 'DISCONNECTED')
+        : explain(address.url, error);
+    }
+    if (keepaliveMs > 0) connection.#keepalive = setInterval(() => connection.#tick(), keepaliveMs);
+    return connection;
+  }
+
+  /** Aborts with `error` when the connection ends. */
+  get life(): AbortSignal {
+    return this.#life.signal;
+  }
+
+  /** Ends the connection. The first cause stays. */
+  fail(cause: unknown): void {
+    if (this.error) return;
+    const error = because('DISCONNECTED', 'the connection was lost', cause);
+    this.error = error;
+    clearInterval(this.#keepalive);
+    this.#transport.close();
+    for (const asker of this.#expected.drain()) asker.lost?.(error);
+    for (const flow of this.flows.values()) flow.end(error);
+    this.#life.abort(error);
+  }
+
+  /** Queues a command, which is borrowed until it is answered. Without an asker it must have no answer. */
+  send(command: Uint8Array, asker?: Asker): void {
+    if (this.error) {
+      asker?.lost?.(this.error);
+      return;
+    }
+    if (asker) this.#expected.push(asker);
+    if (this.#outbox.push(command) === 1) queueMicrotask(() => this.write());
+  }
+
+  /** Writes what is queued, which otherwise happens when the running code next waits. */
+  write(): void {
+    const commands = this.#outbox;
+    this.#outbox = [];
+    if (commands.length > 0 && !this.error) this.#transport.write(commands);
+  }
+
+  call(words: Word[], signal?: AbortSignal): Promise<Reply> {
+    const answered = new Promise<Reply>((resolve, reject) => {
+      const answer = (reply: Reply) => (reply instanceof SluiceError ? reject(reply) : resolve(reply));
+      this.send(encodeCommand(...words), { answer, lost: reject });
+    });
+    return abortable(answered, signal);
+  }
+
+  /** Waits until the broker has answered every command so far. */
+  async sync(signal?: AbortSignal): Promise<void> {
+    await this.call(['PING'], signal);
+  }
+
+  /** Has the queue made with the client's defaults, if it has any. A refusal shows in the next command's answer. */
+  useQueue(name: string): void {
+    const { queueDefaults } = this.settings;
+    if (queueDefaults)
+      this.send(encodeCommand('QUEUE.USE', name, 'JSON', encodeJson({ ...queueDefaults, name })), discard);
+  }
+
+  #takeAnswer(reply: Reply): void {
+    while (this.#expected.peek()?.silent) this.#expected.shift()?.answer(null);
+    const asker = this.#expected.shift();
+    if (asker) asker.answer(reply);
+    else
+      throw reply instanceof SluiceError
+        ? reply
+        : new SluiceError('PROTOCOL', 'the broker sent an answer to no command');
+  }
+
+  /** Ignores kinds that it does not know, which a newer broker may send. */
+  #takePush([kind, id, body]: Reply[]): void {
+    const flow = typeof id === 'number' ? this.flows.get(id) : undefined;
+    if (kind === 'data' && body instanceof Uint8Array) {
+      flow?.data(body);
+    } else if (kind === 'end') {
+      flow?.end(body instanceof SluiceError ? body : undefined);
+    } else if (kind === 'error') {
+      throw id;
+    } else if (kind === 'beat') {
+      // A hidden tab's timers may run once a minute, but its messages still arrive.
+      if (!this.#ticked) this.#ping();
+      this.#ticked = false;
+    }
+  }
+
+  /** Counts ticks and reads no clock, so a process that was suspended does not blame the broker. */
+  #tick(): void {
+    const { keepaliveMs, keepaliveLimit } = this.settings;
+    this.#ticked = true;
+    if (this.#silentTicks++ >= keepaliveLimit)
+      this.fail(`the broker was silent for ${keepaliveMs * keepaliveLimit} ms`);
+    else this.#ping();
+  }
+
+  #ping(): void {
+    this.send(pingCommand, discard);
+  }
+}

@@ -1,0 +1,66 @@
+import type { Connection } from './connection.js';
+import { because, hasCode, interrupted, SluiceError } from './errors.js';
+import type { Address } from './hosts.js';
+import { clientLimits } from './limits.js';
+import type { Session } from './session.js';
+import { onAbort } from './waiting.js';
+import { encodeJson } from './wire/json.js';
+import type { Reply } from './wire/resp.js';
+
+/** Gives each fetch a connection of its own, so that its wait delays nothing else. They end with the session. */
+export class Fetchers {
+  readonly #session: Session;
+  readonly #idle: Connection[] = [];
+  #busy = 0;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  /** Returns the answer to TAKE. What a lost answer held comes back when its lease ends. */
+  async take(request: { queue: string }, waitMs: number, signal: AbortSignal | undefined): Promise<Reply> {
+    if (this.#busy >= clientLimits.fetches) {
+      throw new SluiceError('LIMIT', `the client has ${clientLimits.fetches} fetches in progress, which is the limit`);
+    }
+    const json = encodeJson(request);
+    const until = performance.now() + waitMs;
+    this.#busy++;
+    try {
+      for (;;) {
+        const { address } = await this.#session.connected(signal);
+        const began = performance.now();
+        let own: Connection | undefined;
+        try {
+          own = await this.#borrow(address, signal);
+          own.useQueue(request.queue);
+          const reply = await own.call(['TAKE', Math.ceil(Math.max(until - performance.now(), 0)), json], signal);
+          if (this.#idle.length < clientLimits.idleFetches) this.#idle.push(own);
+          else own.fail('it is not needed');
+          return reply;
+        } catch (error) {
+          own?.fail(error); // closing is the only way to call a wait off
+          signal?.throwIfAborted();
+          if (!interrupted(error)) throw error;
+        }
+        await this.#session.pace(began, signal);
+      }
+    } finally {
+      this.#busy--;
+    }
+  }
+
+  async #borrow(address: Address, signal: AbortSignal | undefined): Promise<Connection> {
+    for (let idle = this.#idle.pop(); idle; idle = this.#idle.pop()) {
+      if (idle.address === address && !idle.error) return idle;
+      idle.fail('the client has moved to another host');
+    }
+    const own = await this.#session.dial(address, '', signal).catch((error) => {
+      throw hasCode(error, 'TIMEOUT') ? because('DISCONNECTED', 'cannot connect', error) : error;
+    });
+    onAbort(
+      own.life,
+      onAbort(this.#session.life, (reason) => own.fail(reason)),
+    );
+    return own;
+  }
+}

@@ -1,0 +1,81 @@
+import { checkMs } from './checks.js';
+import { quote, SluiceError, unknownOutcome } from './errors.js';
+import { clientLimits } from './limits.js';
+import type { Message } from './message.js';
+import { randomToken, type Session } from './session.js';
+import { subscribe } from './subscription.js';
+import { type Abortable, ignore, onAbort } from './waiting.js';
+import type { Attributes } from './wire/attributes.js';
+import type { Payload } from './wire/record.js';
+
+export interface RequestOptions extends Omit<Attributes, 'replyTo'>, Abortable {
+  /** Default: the client's requestTimeoutMs. */
+  timeoutMs?: number;
+}
+
+/** Pairs replies with requests. The first request opens its subscription, which ends with the client. */
+export class Inbox {
+  readonly #session: Session;
+  readonly #topic = `#reply/${randomToken()}`;
+  /** By reply topic. */
+  readonly #waiting = new Map<string, (error: unknown, reply?: Message) => void>();
+  #last = 0;
+  #opening: Promise<void> | undefined;
+  #open = false;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  request(topic: string, payload: Payload, options: RequestOptions): Promise<Message> {
+    return new Promise((resolve, reject) => {
+      const { publisher, settings } = this.#session;
+      const timeoutMs = checkMs('timeoutMs', options.timeoutMs ?? settings.requestTimeoutMs, 1, clientLimits.timerMs);
+      const replyTo = `${this.#topic}/${(++this.#last).toString(36)}`;
+      let unwatch = ignore;
+      const end = (error: unknown, reply?: Message) => {
+        this.#waiting.delete(replyTo);
+        clearTimeout(timer);
+        unwatch();
+        if (reply) resolve(reply);
+        else reject(error);
+      };
+      const expire = () =>
+        end(new SluiceError('TIMEOUT', `the request to ${quote(topic)} got no reply in ${timeoutMs} ms`));
+      const timer = setTimeout(expire, timeoutMs);
+      const send = (body: Payload) => {
+        if (!this.#waiting.has(replyTo)) return;
+        try {
+          publisher.add('request', topic, body, { ...options, replyTo }, false, {
+            take: ({ error }) => error && end(error),
+          });
+        } catch (error) {
+          end(error);
+        }
+      };
+      this.#waiting.set(replyTo, end);
+      unwatch = onAbort(options.signal, end);
+      if (this.#open) {
+        send(payload);
+      } else {
+        const copy = payload instanceof Uint8Array ? new Uint8Array(payload) : payload;
+        this.#opening ??= this.#subscribe();
+        this.#opening.then(() => send(copy), end);
+      }
+    });
+  }
+
+  async #subscribe(): Promise<void> {
+    try {
+      const receive = (reply: Message) => this.#waiting.get(reply.topic)?.(undefined, reply);
+      const subscription = await subscribe(this.#session, this.#topic, receive, {}, true);
+      this.#open = true;
+      void subscription.closed.then((cause) => {
+        this.#open = false;
+        for (const end of this.#waiting.values()) end(unknownOutcome(cause));
+      });
+    } finally {
+      this.#opening = undefined;
+    }
+  }
+}

@@ -1,0 +1,43 @@
+/** The limits that the client shares with the broker. The test vectors hold them against Go's. */
+export const brokerLimits = {
+  topicBytes: 250,
+  keyBytes: 250,
+  idBytes: 250,
+  attributeBytes: 64 << 10,
+  priority: 9,
+  delayMs: 366 * 86_400_000,
+  ttlMs: 100 * 366 * 86_400_000,
+  frameSlackBytes: 128 << 10,
+  batchMessages: 65_536,
+  windowMessages: (1 << 20) - 65_536,
+  listPage: 1_000,
+  fetchCount: 10_000,
+  waitMs: 300_000,
+  watcherTopics: 100_000,
+  minKeepaliveMs: 10,
+  replyLineBytes: 8 << 10,
+  replyBytes: 512 << 20,
+  replyItems: 1 << 20,
+  replyDepth: 8,
+} as const;
+
+export const clientLimits = {
+  batchBytes: 256 << 10,
+  /** Published in one turn, before the caller is asked to let the event loop run. */
+  turnBytes: 512 << 10,
+  /** Of direct messages on their way over a working connection. More would only add delay. */
+  directBytes: 4 << 20,
+  /** Held beyond the window for callers that do not wait for room, before they are refused. */
+  overdraftBytes: 256 << 20,
+  /** Received ahead of one handler or reader. */
+  flowBytes: 1 << 20,
+  /** How long handlers may keep the event loop, before the client lets it run. */
+  turnMs: 10,
+  manualPrefetch: 256,
+  settleCommands: 16,
+  concurrency: 10_000,
+  fetches: 1_024,
+  idleFetches: 64,
+  /** The longest that a timer can wait. */
+  timerMs: 2 ** 31 - 1,
+} as const;

@@ -1,0 +1,143 @@
+import { checkInteger, checkName } from './checks.js';
+import type { Connection } from './connection.js';
+import { quote, SluiceError } from './errors.js';
+import { Flow } from './flow.js';
+import { LogMessage } from './message.js';
+import type { Scan } from './scan.js';
+import type { Abortable } from './waiting.js';
+import { Cursor, deliveryFlags } from './wire/delivery.js';
+import { decodeJson } from './wire/json.js';
+
+/** Messages that a reader has missed. */
+export type Gap =
+  /** Retention or a purge removed count messages, from offset on. */
+  | { type: 'removed'; offset: number; count: number }
+  /** The log was made again, or was kept in memory by a broker that restarted. Earlier offsets mean nothing in it. */
+  | { type: 'reset' };
+
+/** By default a read goes from the oldest message to the end that the log had when the loop began. */
+export interface ReadOptions extends Abortable {
+  /** Start at this offset. */
+  offset?: number | undefined;
+  /** Start at the first message stored at or after this time. */
+  time?: Date | undefined;
+  /** Start this many messages before the end. With follow, 0 reads only new messages. */
+  last?: number | undefined;
+  /** Start at this saved position. Until there is one, the options above say where. */
+  position?: string | undefined;
+  /** Stop after this many messages. */
+  count?: number | undefined;
+  /** Stop before this offset. */
+  before?: number | undefined;
+  /** Go on with new messages, and wait for a log that does not exist yet. */
+  follow?: boolean | undefined;
+  /** Called before the first message, with where the read begins and the log's next offset at that time. */
+  onStart?: (offset: number, end: number) => void;
+  /** Lets the loop go on past missed messages. Without it they end the loop with GONE. */
+  onGap?: (gap: Gap) => void;
+}
+
+interface ReadStart {
+  offset: number;
+  end: number;
+  atPosition?: boolean;
+  epoch?: string;
+}
+
+export class LogScan implements Scan<LogMessage> {
+  readonly #log: string;
+  readonly #options: ReadOptions;
+  #left: number;
+  #end: number | undefined;
+  /** The offset wanted next, once the read has begun. */
+  #next: number | undefined;
+  #epoch = '';
+  /**
+   * The time to start from, while the log has not reached it. A resumed read asks by offset, so
+   * that removals show, and has to skip earlier messages itself.
+   */
+  #notBeforeMs: number | undefined;
+
+  constructor(log: string, options: ReadOptions) {
+    const { offset, time, last, position, count, before } = options;
+    for (const [name, value] of Object.entries({ offset, last, count, before })) checkInteger(name, value ?? 0);
+    if (position !== undefined) checkName('position', position);
+    if (time !== undefined && !/^\d{4}-/.test(time.toJSON?.() ?? '')) {
+      throw new SluiceError('INVALID', 'the time to read from must be a Date in the years 0 to 9999');
+    }
+    if ([offset, time, last].filter((start) => start !== undefined).length > 1) {
+      throw new SluiceError('INVALID', 'give only one of offset, time and last');
+    }
+    this.#log = log;
+    this.#options = options;
+    this.#left = count ?? Number.POSITIVE_INFINITY;
+    this.#end = before;
+  }
+
+  open(control: Connection): Flow {
+    const { offset, time, last, position, follow } = this.#options;
+    const start =
+      this.#next === undefined ? { offset, time, last, position } : { offset: this.#next, epoch: this.#epoch };
+    const skips = this.#notBeforeMs !== undefined;
+    const count = Number.isFinite(this.#left) && !skips ? this.#left : 0;
+    return new Flow(control, 'FLOW.LOG', { ...start, log: this.#log, follow, count, end: this.#end });
+  }
+
+  async *read(flow: Flow): AsyncGenerator<LogMessage[], void> {
+    const start = decodeJson<ReadStart>(flow.answer);
+    if (this.#next === undefined) {
+      this.#begin(start);
+    } else if (this.#end !== undefined && this.#epoch !== '' && this.#epoch !== start.epoch) {
+      this.#missed({ type: 'reset' }); // an empty new log would not say so in a delivery
+      return;
+    }
+    while (this.#left > 0) {
+      const frame = await flow.next(this.#options.signal);
+      if (!frame) return;
+      for (const cursor = new Cursor(frame); this.#left > 0 && cursor.nextDelivery(); ) {
+        const { flags, first, lost, tag } = cursor.delivery;
+        this.#epoch = String(tag);
+        if (flags & deliveryFlags.reset) {
+          this.#missed({ type: 'reset' });
+          if (this.#end !== undefined) return; // a read with a fixed end has nothing to find in a new log
+        } else if (lost > 0) {
+          this.#missed({ type: 'removed', offset: first - lost, count: lost });
+        }
+        yield this.#take(cursor);
+      }
+    }
+  }
+
+  /** Fixes the start and end that a resumed read keeps to. */
+  #begin({ offset, end, atPosition, epoch = '' }: ReadStart): void {
+    const { time, follow, onStart } = this.#options;
+    if (offset >= end && !atPosition) this.#notBeforeMs = time?.getTime();
+    if (!follow) this.#end = Math.min(this.#end ?? end, end);
+    this.#next = offset;
+    this.#epoch = epoch;
+    onStart?.(offset, end);
+  }
+
+  /** Returns the wanted messages of the cursor's delivery. */
+  #take(cursor: Cursor): LogMessage[] {
+    const messages: LogMessage[] = [];
+    while (messages.length < this.#left && cursor.nextRecord()) {
+      if (this.#notBeforeMs !== undefined && cursor.timeMs < this.#notBeforeMs) continue;
+      this.#notBeforeMs = undefined;
+      messages.push(new LogMessage(cursor));
+    }
+    this.#left -= messages.length;
+    this.#next = cursor.delivery.first + cursor.index + 1;
+    return messages;
+  }
+
+  #missed(gap: Gap): void {
+    const { onGap } = this.#options;
+    const what =
+      gap.type === 'reset'
+        ? 'has begun anew since the read started'
+        : `no longer has offsets ${gap.offset} to ${gap.offset + gap.count - 1}`;
+    if (!onGap) throw new SluiceError('GONE', `log ${quote(this.#log)} ${what}`, { cause: gap });
+    onGap(gap);
+  }
+}

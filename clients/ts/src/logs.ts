@@ -1,0 +1,63 @@
+import { checkInteger, checkName } from './checks.js';
+import { LogScan, type ReadOptions } from './log-scan.js';
+import type { LogMessage } from './message.js';
+import type { Reader } from './reader.js';
+import { scan } from './scan.js';
+import { Sinks } from './sinks.js';
+import type { Abortable } from './waiting.js';
+
+/** A limit of 0 means none. */
+export interface LogChange {
+  /** Attract topics besides the log's name. One that starts with "!" excludes what it matches. */
+  patterns?: readonly string[];
+  maxAgeMs?: number;
+  maxBytes?: number;
+  maxCount?: number;
+}
+
+export interface LogConfig extends LogChange {
+  /** Keep the messages in memory only. The definition itself is durable. */
+  memory?: boolean;
+}
+
+export interface LogInfo extends Required<LogConfig> {
+  name: string;
+  /** The lowest offset kept. */
+  first: number;
+  /** The offset that the next message gets. */
+  next: number;
+  bytes: number;
+  firstTime?: Date;
+  lastTime?: Date;
+  /** The next offset that each named reader wants. */
+  positions: Record<string, number>;
+}
+
+/** Reads and manages logs. */
+export class Logs extends Sinks<LogConfig, LogChange, LogInfo> {
+  /** Yields a log's messages in order. After a reconnect it goes on with no gap or repeat. */
+  read(log: string, options: ReadOptions = {}): Reader<LogMessage> {
+    return scan(this.session, options.signal, () => new LogScan(this.checkName(log), options));
+  }
+
+  /** Removes the messages below an offset, or all. Offsets go on from where they were. */
+  async purge(log: string, options?: { before?: number } & Abortable): Promise<void> {
+    // An offset that is present but undefined is a mistake, and must not purge everything.
+    const words = options && 'before' in options ? ['BEFORE', checkInteger('before', options.before as number)] : [];
+    await this.execute('PURGE', log, words, options);
+  }
+
+  /** Keeps, under a name, the next offset that a reader wants: one more than the last that it has dealt with. */
+  async savePosition(log: string, position: string, next: number, options?: Abortable): Promise<void> {
+    await this.execute('SAVE', log, [checkName('position', position), checkInteger('the offset', next)], options);
+  }
+
+  async forgetPosition(log: string, position: string, options?: Abortable): Promise<void> {
+    await this.execute('FORGET', log, [checkName('position', position)], options);
+  }
+
+  /** @internal */
+  protected complete(info: LogInfo): LogInfo {
+    return Object.assign({ patterns: [], maxAgeMs: 0, maxBytes: 0, maxCount: 0, memory: false, positions: {} }, info);
+  }
+}

@@ -1,0 +1,99 @@
+import { checkFunction, checkInteger, checkMs } from './checks.js';
+import { SluiceError } from './errors.js';
+import { brokerLimits, clientLimits } from './limits.js';
+import type { QueueConfig } from './queue-config.js';
+import type { Abortable } from './waiting.js';
+import { encodeJson } from './wire/json.js';
+
+/** A change of the connection. */
+export interface ConnectionEvent {
+  type: 'connected' | 'reconnecting' | 'reconnected' | 'closed';
+  address: string;
+  /** Why the client is reconnecting, or has given up. */
+  error?: SluiceError | undefined;
+}
+
+/** The settings of `connect`. Its signal bounds only the connecting. */
+export interface ClientOptions extends Abortable {
+  /** Names the client in the broker's logs and lists. */
+  name?: string;
+  namespace?: string;
+  user?: string;
+  password?: string;
+  /** Bounds each attempt on one host. Default 5 s. */
+  connectTimeoutMs?: number;
+  /** Further passes through the hosts in `connect`, or Infinity. Default 0. */
+  connectRetries?: number;
+  /** Passes through the hosts before the client gives up and closes. Default Infinity. */
+  reconnectRetries?: number;
+  /** Between passes, plus up to a quarter at random. Default 500 ms. */
+  retryWaitMs?: number;
+  /** Each end gives up on a connection that is silent for keepaliveLimit such intervals. Default 3 s; 0 is off. */
+  keepaliveMs?: number;
+  /** Default 3, and at least 2. */
+  keepaliveLimit?: number;
+  /** Guaranteed messages without an outcome, before publishers are asked to wait. Default 262,144. */
+  windowMessages?: number;
+  /** Unsent or unanswered bytes, before publishers are asked to wait. Default 16 MiB. */
+  windowBytes?: number;
+  /** If false, subscriptions end with DISCONNECTED when the connection is lost. Default true. */
+  resubscribe?: boolean;
+  /** Default 5 s. */
+  requestTimeoutMs?: number;
+  /** How long closing waits for handlers, and then for the broker. Default 5 s. */
+  closeTimeoutMs?: number;
+  /** For each queue that the client makes by consuming, fetching or sending it a guaranteed message. */
+  queueDefaults?: Omit<QueueConfig, 'temporary'>;
+  onEvent?: (event: ConnectionEvent) => void;
+  /** Gets the errors that no call can return, and what handlers throw. Default `console.warn`. */
+  onError?: (error: unknown) => void;
+}
+
+const defaults = {
+  name: '',
+  namespace: '',
+  user: '',
+  password: '',
+  connectTimeoutMs: 5_000,
+  connectRetries: 0,
+  reconnectRetries: Number.POSITIVE_INFINITY,
+  retryWaitMs: 500,
+  keepaliveMs: 3_000,
+  keepaliveLimit: 3,
+  windowMessages: 256 << 10,
+  windowBytes: 16 << 20,
+  resubscribe: true,
+  requestTimeoutMs: 5_000,
+  closeTimeoutMs: 5_000,
+  queueDefaults: undefined as QueueConfig | undefined,
+  onEvent: (_: ConnectionEvent): void => {},
+  onError: (error: unknown): void => console.warn('sluice:', error),
+};
+
+export type Settings = Readonly<typeof defaults>;
+
+export function checkOptions({ signal: _, ...options }: ClientOptions): Settings {
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  for (const [name] of given) {
+    if (!Object.hasOwn(defaults, name)) throw new SluiceError('INVALID', `there is no option ${name}`);
+  }
+  const s: Settings = { ...defaults, ...Object.fromEntries(given) };
+  for (const name of ['connectTimeoutMs', 'requestTimeoutMs', 'closeTimeoutMs'] as const) {
+    checkMs(name, s[name], 1, clientLimits.timerMs);
+  }
+  for (const name of ['connectRetries', 'reconnectRetries'] as const) {
+    if (s[name] !== Number.POSITIVE_INFINITY) checkInteger(name, s[name]);
+  }
+  checkMs('retryWaitMs', s.retryWaitMs, 0, clientLimits.timerMs >> 1);
+  if (s.keepaliveMs !== 0) checkMs('keepaliveMs', s.keepaliveMs, brokerLimits.minKeepaliveMs, clientLimits.timerMs);
+  checkInteger('keepaliveLimit', s.keepaliveLimit, 2);
+  checkInteger('windowMessages', s.windowMessages, 1, brokerLimits.windowMessages);
+  checkInteger('windowBytes', s.windowBytes, 1);
+  checkFunction('onEvent', s.onEvent);
+  checkFunction('onError', s.onError);
+  encodeJson({ name: s.name, namespace: s.namespace, user: s.user, password: s.password, ...s.queueDefaults });
+  if (s.queueDefaults?.temporary) {
+    throw new SluiceError('INVALID', 'a queue that is made by its first use cannot be temporary');
+  }
+  return s;
+}

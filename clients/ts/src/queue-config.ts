@@ -1,0 +1,88 @@
+/** A limit or time of 0 means none, or the default where there is one. */
+export interface QueueChange {
+  /** Make the queue a durable subscriber. One that starts with "!" excludes what it matches. */
+  patterns?: readonly string[];
+  /** Deliver in order to one consumer, and keep the others as standbys. */
+  exclusive?: boolean;
+  /** Deliver higher priorities first. Without it they are only carried. */
+  priorities?: boolean;
+  /** Reject publishers with FULL at this many messages. */
+  maxCount?: number;
+  maxBytes?: number;
+  /** Caps every message's time to live. */
+  ttlMs?: number;
+  /** Fails a delivery that a consumer holds this long. */
+  ackTimeoutMs?: number;
+  /** How many deliveries may fail before the message is dead-lettered. Default 20; -1 never gives up. */
+  maxAttempts?: number;
+  /** A retry waits this long (250 ms), doubled for each earlier failure, up to maxBackoffMs (5 min). */
+  backoffMs?: number;
+  maxBackoffMs?: number;
+  /** The queue for what expires or is given up on. Default: the name and ".dead". */
+  deadLetter?: string;
+  /** Makes a buffered queue, which releases only full batches, each to every consumer. It cannot stop being one. */
+  batchSize?: number;
+  /** Releases a partial batch whose first message has waited this long. */
+  maxWaitMs?: number;
+}
+
+export interface QueueConfig extends QueueChange {
+  /** Stops deliveries, but not publishes, settlements or expiry. */
+  paused?: boolean;
+  /** Keep the messages in memory only. The definition itself is durable. */
+  memory?: boolean;
+  /** A memory-only queue that ends with the client's connection. The client makes it again, empty, after a reconnect. */
+  temporary?: boolean;
+}
+
+export interface QueueInfo extends Required<QueueConfig> {
+  name: string;
+  ready: number;
+  inFlight: number;
+  /** Not yet due, backing off, or in a batch that is not full. */
+  delayed: number;
+  /** Of those ready, the ones behind a busy key. */
+  parked: number;
+  bytes: number;
+  oldestAgeMs: number;
+  consumers: ConsumerInfo[];
+  /** This and the next two count from the broker's start. */
+  delivered: number;
+  redelivered: number;
+  deadLettered: number;
+}
+
+/** A bound consumer, or a fetch that still holds messages. */
+export interface ConsumerInfo {
+  name?: string;
+  /** False for a standby. */
+  active: boolean;
+  fetch?: boolean;
+  cutThrough?: boolean;
+  prefetch: number;
+  inFlight: number;
+  /** Of the message that it has held longest. */
+  heldSince?: Date;
+  oldestId?: number;
+}
+
+export function zeroQueueConfig(): Required<QueueConfig> {
+  return {
+    patterns: [],
+    exclusive: false,
+    priorities: false,
+    maxCount: 0,
+    maxBytes: 0,
+    ttlMs: 0,
+    ackTimeoutMs: 0,
+    maxAttempts: 0,
+    backoffMs: 0,
+    maxBackoffMs: 0,
+    deadLetter: '',
+    batchSize: 0,
+    maxWaitMs: 0,
+    paused: false,
+    memory: false,
+    temporary: false,
+  };
+}

@@ -1,0 +1,195 @@
+import { checkInteger, checkMs, checkName } from './checks.js';
+import { type ConsumeOptions, type Consumer, eachBatch, eachMessage, QueueReceiver } from './consumer.js';
+import { quote, SluiceError } from './errors.js';
+import { Fetchers } from './fetchers.js';
+import { Flow } from './flow.js';
+import { brokerLimits } from './limits.js';
+import { type ConsumedMessage, type FetchedMessage, HeldMessage, type Holder, QueueMessage } from './message.js';
+import { queuePrefix } from './packer.js';
+import { type QueueChange, type QueueConfig, type QueueInfo, zeroQueueConfig } from './queue-config.js';
+import type { Reader } from './reader.js';
+import type { Iterating } from './receiver.js';
+import { scan } from './scan.js';
+import { staleError } from './settler.js';
+import { Sinks } from './sinks.js';
+import type { Abortable } from './waiting.js';
+import { Cursor } from './wire/delivery.js';
+import { encodeJson } from './wire/json.js';
+import { checkVerdict, formatReceipt, parseReceipt, Settlements, type Verdict } from './wire/settlement.js';
+
+export interface FetchOptions extends Abortable {
+  /** At most this many messages, up to 10,000, and about 1 MiB. Default 1. */
+  count?: number;
+  /** For a first message: 2 s by default, and at most 5 minutes. With 0 it takes only what is ready. */
+  waitMs?: number;
+  /** How long the messages may stay unsettled before they have failed an attempt. Default 30 s. */
+  leaseMs?: number;
+}
+
+/** The topic that reaches that queue alone. Any kind of publish can use it, and makes the queue if needed. */
+export function queueTopic(queue: string): string {
+  return queuePrefix + checkName('queue name', queue);
+}
+
+/** Consumes and manages queues. Consuming from or fetching from a missing queue makes it. */
+export class Queues extends Sinks<QueueConfig, QueueChange, QueueInfo> {
+  readonly #fetchers = new Fetchers(this.session);
+
+  /**
+   * Binds a consumer. A message is done when the handler returns, or its promise resolves, unless
+   * it has another verdict by then. If the handler throws, the message is retried.
+   */
+  consume(queue: string, handler: (message: ConsumedMessage) => unknown, options?: ConsumeOptions): Promise<Consumer>;
+  /** Binds a consumer for a `for await` loop, which settles each message itself. */
+  consume(queue: string, options?: ConsumeOptions): Promise<Consumer & Iterating<ConsumedMessage>>;
+  async consume(
+    queue: string,
+    second?: ConsumeOptions | ((message: ConsumedMessage) => unknown),
+    third: ConsumeOptions = {},
+  ) {
+    const [handler, options] = typeof second === 'object' ? [undefined, second] : [second, third];
+    return QueueReceiver.create(this.session, this.checkName(queue), eachMessage, handler, options);
+  }
+
+  /** `consume` for a buffered queue, which must exist. The handler gets each batch whole. */
+  async consumeBatches(
+    queue: string,
+    handler: (batch: ConsumedMessage[]) => unknown,
+    options: ConsumeOptions = {},
+  ): Promise<Consumer> {
+    if ((await this.info(queue, options)).batchSize === 0) {
+      throw new SluiceError('INVALID', `queue ${quote(queue)} is not buffered: it has no batchSize`);
+    }
+    return QueueReceiver.create(this.session, queue, eachBatch, handler ?? null, options);
+  }
+
+  /** Returns as soon as there are messages, or with none when the wait runs out. Their lease outlives this client. */
+  async fetch(
+    queue: string,
+    { count = 1, waitMs = 2_000, leaseMs = 30_000, signal }: FetchOptions = {},
+  ): Promise<FetchedMessage[]> {
+    const request = {
+      queue: this.checkName(queue),
+      name: this.session.settings.name,
+      count: checkInteger('count', count, 1, brokerLimits.fetchCount),
+      leaseMs: checkMs('leaseMs', leaseMs, 1),
+    };
+    const reply = await this.#fetchers.take(request, checkMs('waitMs', waitMs, 0, brokerLimits.waitMs), signal);
+    const [id, frame] = Array.isArray(reply) ? reply : [];
+    if (typeof id !== 'number' || !(frame instanceof Uint8Array)) {
+      throw new SluiceError('PROTOCOL', "the broker's answer to a fetch is not a holder and a frame");
+    }
+    const holder: Holder<Promise<void>> = {
+      id,
+      settle: (tag, verdict, delayMs) => this.settle(queue, [formatReceipt(id, tag)], verdict, { delayMs }),
+    };
+    const messages: FetchedMessage[] = [];
+    for (const cursor = new Cursor(frame); cursor.nextDelivery(); ) {
+      while (cursor.nextRecord()) messages.push(new HeldMessage(cursor, holder));
+    }
+    return messages;
+  }
+
+  /**
+   * Gives one verdict on deliveries, whichever client received them, and waits until it is durable.
+   * If some were no longer held it fails with STALE, and the rest are settled.
+   */
+  async settle(
+    queue: string,
+    receipts: readonly string[],
+    verdict: Verdict = 'done',
+    { delayMs, signal }: { delayMs?: number | undefined } & Abortable = {},
+  ): Promise<void> {
+    checkVerdict(verdict, delayMs);
+    const settlements = new Settlements();
+    for (const receipt of receipts) settlements.add(...parseReceipt(receipt), verdict, delayMs);
+    if (settlements.empty) return;
+    const stale = Number(await this.session.execute(['SETTLE', this.checkName(queue), settlements.take()], signal));
+    if (stale > 0) throw staleError(queue, stale);
+  }
+
+  /** Yields the unsettled messages, or the first count, and consumes nothing: by priority, and then the delayed ones. */
+  browse(queue: string, { count, signal }: { count?: number } & Abortable = {}): Reader<QueueMessage> {
+    return scan(this.session, signal, () => {
+      const request = { queue: this.checkName(queue), after: undefined as number | undefined };
+      let left = count === undefined ? Number.POSITIVE_INFINITY : checkInteger('count', count);
+      return {
+        open: (control) => new Flow(control, 'FLOW.BROWSE', { ...request, count: count && left }),
+        async *read(flow) {
+          while (left > 0) {
+            const frame = await flow.next(signal);
+            if (!frame) return;
+            const messages: QueueMessage[] = [];
+            for (const cursor = new Cursor(frame); cursor.nextDelivery(); ) {
+              while (cursor.nextRecord()) messages.push(new QueueMessage(cursor));
+            }
+            left -= messages.length;
+            request.after = messages.at(-1)?.id ?? request.after;
+            yield messages;
+          }
+        },
+      };
+    });
+  }
+
+  override async create(name: string, config: QueueConfig = {}, options?: Abortable): Promise<void> {
+    if (!config.temporary) return super.create(name, config, options);
+    const json = encodeJson({ ...config, name: this.checkName(name) });
+    await this.session.persist(options?.signal, async (control) => {
+      await control.call(['QUEUE.CREATE', name, 'JSON', json], options?.signal);
+      // It is remembered only while its connection lives, so no reconnect can miss it.
+      if (control.error) throw control.error;
+      this.session.temporaryQueues.set(name, json);
+    });
+  }
+
+  override async update(name: string, change: QueueChange, options?: Abortable): Promise<void> {
+    await super.update(name, change, options);
+    await this.#remember(name, options);
+  }
+
+  /** Its dead-letter queue stays. */
+  override delete(name: string, options?: Abortable): Promise<void> {
+    this.session.temporaryQueues.delete(name);
+    return super.delete(name, options);
+  }
+
+  /** Stops deliveries. The queue still takes messages and settlements. */
+  async pause(name: string, options?: Abortable): Promise<void> {
+    await this.execute('PAUSE', name, [], options);
+    await this.#remember(name, options);
+  }
+
+  async resume(name: string, options?: Abortable): Promise<void> {
+    await this.execute('RESUME', name, [], options);
+    await this.#remember(name, options);
+  }
+
+  /** Removes all messages, also those that consumers hold. */
+  async purge(name: string, options?: Abortable): Promise<void> {
+    await this.execute('PURGE', name, [], options);
+  }
+
+  /**
+   * Moves dead letters, or the first count, back to the queues that they came from, and returns how
+   * many. name is the dead-letter queue, or a queue whose default one is meant.
+   */
+  async redrive(name: string, options?: { count?: number } & Abortable): Promise<number> {
+    const words = options?.count === undefined ? [] : ['COUNT', checkInteger('count', options.count, 1)];
+    return Number(await this.execute('REDRIVE', name, words, options));
+  }
+
+  /** Has a temporary queue keep a change when it is made again. */
+  async #remember(name: string, options: Abortable | undefined): Promise<void> {
+    const { temporaryQueues } = this.session;
+    if (!temporaryQueues.has(name)) return;
+    const info = await this.info(name, options);
+    const config = Object.entries(info).filter(([field]) => field === 'name' || field in zeroQueueConfig());
+    if (info.temporary && temporaryQueues.has(name)) temporaryQueues.set(name, encodeJson(Object.fromEntries(config)));
+  }
+
+  /** @internal */
+  protected complete(info: QueueInfo): QueueInfo {
+    return Object.assign(zeroQueueConfig(), { consumers: [] }, info);
+  }
+}

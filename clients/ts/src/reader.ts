@@ -1,0 +1,56 @@
+import { nextTurn, Pacer } from './waiting.js';
+
+/** Items that arrive in groups. One loop may go over it, by item or by group. Leaving the loop ends it. */
+export class Reader<T> implements AsyncIterable<T> {
+  readonly #groups: AsyncGenerator<T[], void>;
+  readonly #current: () => boolean;
+
+  /**
+   * current is asked before each item. It returns false to skip the rest of the group, or throws to end the loop.
+   * @internal
+   */
+  constructor(groups: AsyncGenerator<T[], void>, current: () => boolean) {
+    this.#groups = groups;
+    this.#current = current;
+  }
+
+  /** Yields what arrived together as one array, which saves a promise for each item. */
+  async *groups(): AsyncGenerator<T[], void> {
+    for await (const group of this.#groups) if (group.length > 0 && this.#current()) yield group;
+  }
+
+  /** Written by hand, as a generator would take three promises for each item. */
+  [Symbol.asyncIterator](): AsyncIterator<T, void> {
+    const pacer = new Pacer();
+    let group: T[] = [];
+    let index = 0;
+    const next = async (): Promise<IteratorResult<T, void>> => {
+      try {
+        if (index < group.length && pacer.due()) await nextTurn();
+        while (index >= group.length || !this.#current()) {
+          const result = await this.#groups.next();
+          if (result.done) return result;
+          group = result.value;
+          index = 0;
+        }
+        return { done: false, value: group[index++] };
+      } catch (error) {
+        await finish();
+        throw error;
+      }
+    };
+    const finish = async (): Promise<IteratorResult<T, void>> => {
+      group = [];
+      await this.#groups.return();
+      return { done: true, value: undefined };
+    };
+    return { next, return: finish };
+  }
+
+  /** Collects everything, from a reader that has an end. */
+  async toArray(): Promise<T[]> {
+    const groups: T[][] = [];
+    for await (const group of this.groups()) groups.push(group);
+    return groups.flat();
+  }
+}

@@ -1,0 +1,172 @@
+import type { Connection } from './connection.js';
+import { explain, hasCode, interrupted, SluiceError } from './errors.js';
+import type { Flow } from './flow.js';
+import { Reader } from './reader.js';
+import type { Member, Session } from './session.js';
+import { Change, ignore, nextTurn, onAbort, Pacer } from './waiting.js';
+
+/** What differs between kinds of receiver. */
+export interface Source<T> {
+  /** As in "the subscription to …". */
+  readonly title: string;
+  /** It outlives a reconnect. */
+  readonly lasting: boolean;
+  open(control: Connection): Flow;
+  /** Returns what takes the frames of that flow apart. */
+  begin(flow: Flow, resumed: boolean): (frame: Uint8Array) => T[];
+  /** Whether what the flow has delivered may still be handed on. */
+  current(flow: Flow): boolean;
+  /** Closes the latest flow of a receiver that has stopped. It fails if something may be lost. */
+  windUp(flow: Flow): Promise<void>;
+}
+
+/** A subscription or consumer. It runs until it or its client is closed, or the broker ends it. */
+export interface Receiving {
+  /** Resolves when it has ended: with the reason, unless its own `close` or signal ended it. Never rejects. */
+  readonly closed: Promise<SluiceError | undefined>;
+  /** Nothing more is handed on after the call. It resolves when the broker has confirmed the end. */
+  close(): Promise<void>;
+}
+
+/** One without a handler, for one `for await` loop. Leaving the loop closes it. An end that no `close` caused is thrown. */
+export interface Iterating<T> extends AsyncIterable<T> {
+  /** Yields what arrived together as one array, which saves a promise for each item. */
+  groups(): AsyncGenerator<T[], void>;
+}
+
+/** Works through one flow after another, as connections come and go, until `stop`. */
+export class Receiver<T> implements Member, Receiving, Iterating<T> {
+  readonly closed: Promise<SluiceError | undefined>;
+  readonly #session: Session;
+  readonly #source: Source<T>;
+  readonly #reader = new Reader(this.#groups(), () => this.#current());
+  readonly #changed = new Change(); // of latest, or of stopping
+  #latest!: Flow;
+  #reading: Flow | undefined; // may be an earlier one
+  #stopping: Promise<void> | undefined;
+  #cause: SluiceError | undefined;
+  #handled = false;
+  #resolveClosed: (cause: SluiceError | undefined) => void = ignore;
+  #unwatch = ignore;
+
+  constructor(session: Session, source: Source<T>) {
+    this.#session = session;
+    this.#source = source;
+    this.closed = new Promise((resolve) => {
+      this.#resolveClosed = resolve;
+    });
+  }
+
+  /** Returns once the broker has the first flow in place. After that, the signal closes the receiver. */
+  async start(signal: AbortSignal | undefined): Promise<void> {
+    const session = this.#session;
+    await session.persist(signal, async (control) => {
+      const flow = this.#source.open(control);
+      await flow.open(signal);
+      // It joins only while the flow's connection lives, so no reconnect can miss it.
+      const error = session.refusal ?? control.error;
+      if (error) {
+        flow.close();
+        throw error;
+      }
+      this.#reading = this.#latest = flow;
+      session.members.add(this);
+    });
+    this.#unwatch = onAbort(signal, () => this.close().catch((error) => session.report(error)));
+  }
+
+  /** Calls handle for each item, and waits for any promise that it returns. It must not throw or reject. */
+  run(handle: (item: T) => Promise<void> | undefined): void {
+    const pacer = new Pacer();
+    const loop = async () => {
+      await nextTurn(); // so that the handler can name the receiver
+      for await (const group of this.#groups()) {
+        for (let i = 0; i < group.length && this.#current(); i++) {
+          const pending = handle(group[i]);
+          if (pending) await pending;
+          if (pacer.due()) await nextTurn();
+        }
+      }
+    };
+    this.#handled = true;
+    loop().catch((error) => {
+      if (!hasCode(error, 'CLOSED')) this.#session.report(error);
+    });
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<T, void> {
+    return this.#iterated()[Symbol.asyncIterator]();
+  }
+
+  groups(): AsyncGenerator<T[], void> {
+    return this.#iterated().groups();
+  }
+
+  #iterated(): Reader<T> {
+    if (this.#handled)
+      throw new SluiceError('INVALID', `${this.#source.title} has a handler, so no loop can go over it`);
+    return this.#reader;
+  }
+
+  #current(): boolean {
+    return !this.#stopping && this.#reading !== undefined && this.#source.current(this.#reading);
+  }
+
+  async *#groups(): AsyncGenerator<T[], void> {
+    try {
+      for (let resumed = false; !this.#stopping; resumed = true) {
+        const flow = resumed ? this.#latest : (this.#reading ?? this.#latest);
+        this.#reading = flow;
+        try {
+          const decode = this.#source.begin(flow, resumed);
+          for (let frame = await flow.next(); frame && !this.#stopping; frame = await flow.next()) yield decode(frame);
+          break;
+        } catch (error) {
+          if (!interrupted(error) || !this.#source.lasting) throw error;
+        }
+        while (this.#latest === flow && !this.#stopping) await this.#changed.next();
+      }
+    } catch (error) {
+      this.stop(explain(`${this.#source.title} has ended`, error)).catch(ignore);
+    } finally {
+      // Whoever stopped it has the result. Otherwise the loop was left, and has it.
+      if (!this.#stopping) await this.close();
+    }
+    if (this.#cause && this.#cause !== this.#session.farewell) throw this.#cause;
+  }
+
+  async reopen(control: Connection, signal: AbortSignal): Promise<void> {
+    if (!this.#source.lasting || this.#stopping) return;
+    const flow = this.#source.open(control);
+    await flow.open(signal).catch((error) => {
+      if (interrupted(error) || signal.aborted) throw error; // any other ends the receiver, when it gets there
+    });
+    if (this.#stopping) flow.close();
+    else this.#latest = flow;
+    this.#changed.announce();
+  }
+
+  stop(cause: SluiceError | undefined): Promise<void> {
+    if (this.#stopping) return this.#stopping;
+    this.#cause = cause;
+    this.#unwatch();
+    this.#changed.announce();
+    // It begins in a microtask, so that a handler which is calling this counts as running or has returned.
+    this.#stopping = Promise.resolve()
+      .then(() => this.#source.windUp(this.#latest))
+      .finally(() => {
+        this.#session.members.delete(this);
+        this.#resolveClosed(cause);
+      });
+    return this.#stopping;
+  }
+
+  close(): Promise<void> {
+    return this.stop(undefined);
+  }
+}
+
+/** Whether a handler has returned something to wait for. */
+export function isThenable(result: unknown): result is PromiseLike<unknown> {
+  return result !== undefined && typeof (result as PromiseLike<unknown> | null)?.then === 'function';
+}

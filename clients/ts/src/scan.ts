@@ -1,0 +1,40 @@
+import type { Connection } from './connection.js';
+import { interrupted } from './errors.js';
+import type { Flow } from './flow.js';
+import { Reader } from './reader.js';
+import type { Session } from './session.js';
+
+/** One loop over a log, queue or cache, which can go on from where it was on a new connection. */
+export interface Scan<T> {
+  open(control: Connection): Flow;
+  /** Yields as much as the open flow has. Returning ends the loop. */
+  read(flow: Flow): AsyncGenerator<T[], void>;
+  /** Returns the error that ends the loop, if it cannot go on after losing the broker. */
+  giveUp?(lost: unknown): unknown;
+}
+
+/** Nothing happens until the loop begins, so that is also where begin's errors appear. */
+export function scan<T>(session: Session, signal: AbortSignal | undefined, begin: () => Scan<T>): Reader<T> {
+  async function* groups(): AsyncGenerator<T[], void> {
+    for (const source = begin(); ; ) {
+      const control = await session.connected(signal);
+      const flow = source.open(control);
+      try {
+        await flow.open(signal);
+        return yield* source.read(flow);
+      } catch (error) {
+        const fatal = interrupted(error) && source.giveUp?.(error);
+        if (fatal) throw fatal;
+        await session.outlast(error, control, signal);
+      } finally {
+        flow.close();
+      }
+    }
+  }
+  const { life } = session;
+  return new Reader(groups(), () => {
+    signal?.throwIfAborted();
+    life.throwIfAborted();
+    return true;
+  });
+}

@@ -1,0 +1,74 @@
+import { checkName } from './checks.js';
+import { brokerLimits } from './limits.js';
+import type { Session } from './session.js';
+import type { Abortable } from './waiting.js';
+import { decodeJson, encodeJson } from './wire/json.js';
+import type { Reply, Word } from './wire/resp.js';
+
+/** The management that logs, queues and caches share. A change that had no answer fails with UNKNOWN. */
+export abstract class Sinks<Config extends object, Change extends object, Info extends { name: string }> {
+  /** @internal */
+  protected readonly session: Session;
+  readonly #kind: string;
+
+  /** @internal */
+  constructor(session: Session, kind: 'log' | 'queue' | 'cache') {
+    this.session = session;
+    this.#kind = kind;
+  }
+
+  /** Succeeds if it exists with the same settings, and fails with EXISTS if they differ. */
+  async create(name: string, config?: Config, options?: Abortable): Promise<void> {
+    await this.execute('CREATE', name, ['JSON', encodeJson({ ...config, name })], options);
+  }
+
+  /** Fields that the change leaves out keep their values. */
+  async update(name: string, change: Change, options?: Abortable): Promise<void> {
+    await this.execute('UPDATE', name, ['JSON', encodeJson(change)], options);
+  }
+
+  /** Removes it with its messages, and ends those who receive from it. */
+  async delete(name: string, options?: Abortable): Promise<void> {
+    await this.execute('DELETE', name, [], options);
+  }
+
+  async info(name: string, options?: Abortable): Promise<Info> {
+    return this.complete(await this.#query<Info>('INFO', [this.checkName(name)], options));
+  }
+
+  /** Describes them all, sorted by name. */
+  async list(options?: Abortable): Promise<Info[]> {
+    const all: Info[] = [];
+    for (let after: Word[] = []; ; after = ['AFTER', all[all.length - 1].name]) {
+      const page = await this.#query<Info[] | null>('LIST', [...after, 'COUNT', brokerLimits.listPage], options);
+      if (!page?.length) return all;
+      all.push(...page.map((info) => this.complete(info)));
+    }
+  }
+
+  /**
+   * Fills in the fields that the broker leaves out when they are zero.
+   * @internal
+   */
+  protected abstract complete(info: Info): Info;
+
+  /** @internal */
+  protected checkName(name: string): string {
+    return checkName(`${this.#kind} name`, name);
+  }
+
+  /** @internal */
+  protected execute(action: string, name: string, words: Word[], options: Abortable | undefined): Promise<Reply> {
+    return this.session.execute([this.#verb(action), this.checkName(name), ...words], options?.signal);
+  }
+
+  #query<T>(action: string, words: Word[], { signal }: Abortable = {}): Promise<T> {
+    return this.session.persist(signal, async (control) =>
+      decodeJson<T>(await control.call([this.#verb(action), ...words], signal)),
+    );
+  }
+
+  #verb(action: string): string {
+    return `${this.#kind.toUpperCase()}.${action}`;
+  }
+}

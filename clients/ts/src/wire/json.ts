@@ -1,0 +1,43 @@
+// The broker's JSON objects name their fields in snake case, and the client's in camel case.
+
+import { checkInteger, checkMs, checkText } from '../checks.js';
+import { because } from '../errors.js';
+import { decodeText } from './bytes.js';
+import type { Reply } from './resp.js';
+
+/** Encodes a flat object. It refuses what JSON would quietly alter, and the broker checks the rest. */
+export function encodeJson(fields: object): string {
+  const entries = Object.entries(fields).map(([name, value]) => [
+    name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
+    Array.isArray(value) ? value.map((item) => checkValue(name, item)) : checkValue(name, value),
+  ]);
+  return JSON.stringify(Object.fromEntries(entries));
+}
+
+function checkValue(name: string, value: unknown): unknown {
+  if (typeof value === 'string') return checkText(name, value);
+  if (typeof value !== 'number') return value;
+  return name.endsWith('Ms') ? checkMs(name, value) : checkInteger(name, value, -1);
+}
+
+/** The answer is trusted to have the shape T, as far as the broker writes fields that are zero. */
+export function decodeJson<T>(reply: Reply): T {
+  try {
+    return camelCase(JSON.parse(reply instanceof Uint8Array ? decodeText(reply) : String(reply))) as T;
+  } catch (error) {
+    throw because('PROTOCOL', "the broker's answer is not the JSON expected", error);
+  }
+}
+
+const timeFields = ['first_time', 'last_time', 'held_since'];
+
+function camelCase(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(camelCase);
+  if (typeof value !== 'object' || value === null) return value;
+  const entries = Object.entries(value).map(([name, field]) => {
+    if (name === 'positions') return [name, field]; // its keys are users' names
+    const renamed = name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
+    return [renamed, timeFields.includes(name) ? new Date(field) : camelCase(field)];
+  });
+  return Object.fromEntries(entries);
+}
