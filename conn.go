@@ -29,10 +29,9 @@ type conn struct {
 	queued     bell
 	headroom   headroom
 
-	writeMu  sync.Mutex // held across a write; taken before mu
-	vector   [][]byte
-	unsent   net.Buffers
-	firstUse firstUse
+	writeMu sync.Mutex // held across a write; taken before mu
+	vector  [][]byte
+	unsent  net.Buffers
 
 	mu       sync.Mutex // covers the rest
 	outbox   []command
@@ -78,14 +77,18 @@ func dial(ctx context.Context, o *options, address, producer string) (*conn, err
 		return nil, err
 	}
 	c := &conn{socket: socket, address: address, queued: newBell(), flows: map[int64]*flow{}}
-	c.firstUse.defaults = o.queueDefaults
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.goroutines.Go(func() { c.fail(c.readReplies()) })
 	c.goroutines.Go(c.writeQueued)
+	var defaults *wire.QueueConfig
+	if o.queueDefaults != nil {
+		defaults = new(o.queueDefaults.toWire())
+	}
 	reply, err := c.call(ctx, wire.AppendCommand(nil, "SESSION", encodeJSON(wire.SessionOptions{
 		Version: wire.Version, Name: o.name, Producer: producer,
 		Namespace: o.namespace, User: o.user, Password: o.password,
 		KeepaliveMs: wire.Milliseconds(o.keepalive), KeepaliveLimit: o.keepaliveLimit,
+		QueueDefaults: defaults,
 	})))
 	if err == nil {
 		err = decodeJSON(reply, &c.info)
@@ -181,10 +184,6 @@ func (c *conn) writeQueued() {
 func (c *conn) write(commands []command) {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
-	if c.firstUse.defaults != nil {
-		answers, _ := c.backlog()
-		commands = c.firstUse.precede(commands, answers == 0)
-	}
 	c.vector = c.vector[:0]
 	c.mu.Lock()
 	for _, command := range commands {

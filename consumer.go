@@ -94,7 +94,6 @@ func (c *Client) Consume(ctx context.Context, queue string, handler func(Message
 }
 
 func (k *Consumer) open(control *conn) *flow {
-	control.useQueue(k.options.Queue)
 	return control.openFlow("FLOW.QUEUE", encodeJSON(k.options.BindOptions))
 }
 

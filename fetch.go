@@ -71,7 +71,6 @@ func (c *Client) take(ctx context.Context, queue, options string, until time.Tim
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	own.useQueue(queue)
 	wait := wire.Milliseconds(max(time.Until(until), 0))
 	reply, err := own.call(ctx, wire.AppendCommand(nil, "TAKE", strconv.FormatInt(wait, 10), options))
 	c.fetchers.giveBack(own, reply.Type != 0) // closing is the only way to call a wait off

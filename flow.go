@@ -97,6 +97,13 @@ func (f *flow) finish(err error) {
 	f.arrived.ring()
 }
 
+// failure returns why the broker has ended the flow, or nil.
+func (f *flow) failure() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.ended
+}
+
 // next hands over a frame, and gives credit for the earlier ones. It returns io.EOF at the end of
 // a complete flow, and the connection's error if that was lost first.
 func (f *flow) next(ctx context.Context) ([]byte, error) {

@@ -96,7 +96,7 @@ func WithLogin(user, password string) Option {
 }
 
 // WithQueueDefaults gives these settings, in place of the broker's defaults, to each queue that the
-// client makes by consuming from it, fetching from it or sending it a guaranteed message. The name
+// client makes by consuming from it, fetching from it or sending it a message. The name
 // is ignored, and queues that exist stay as they are.
 func WithQueueDefaults(config QueueConfig) Option {
 	return func(o *options) { o.queueDefaults = &config }

@@ -235,13 +235,17 @@ func (q *QueueConfig) check() error {
 }
 
 func (q *QueueConfig) command(verb string) []string {
-	return []string{verb, q.Name, "JSON", encodeJSON(wire.QueueConfig{
+	return []string{verb, q.Name, "JSON", encodeJSON(q.toWire())}
+}
+
+func (q *QueueConfig) toWire() wire.QueueConfig {
+	return wire.QueueConfig{
 		Name: q.Name, Patterns: q.Patterns, Exclusive: q.Exclusive, Priorities: q.Priorities, Paused: q.Paused,
 		MaxCount: q.MaxCount, MaxBytes: q.MaxBytes, MaxAttempts: q.MaxAttempts,
 		TTLMs: wire.Milliseconds(q.TTL), AckTimeoutMs: wire.Milliseconds(q.AckTimeout),
 		BackoffMs: wire.Milliseconds(q.Backoff), MaxBackoffMs: wire.Milliseconds(q.MaxBackoff),
 		DeadLetter: q.DeadLetter, Memory: q.Memory, Temporary: q.Temporary,
-	})}
+	}
 }
 
 func publicQueueInfo(q wire.QueueInfo) QueueInfo {

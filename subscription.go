@@ -3,6 +3,7 @@ package sluice
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/limit"
@@ -51,8 +52,12 @@ func BlockTimeout(d time.Duration) SubscribeOption {
 // Subscription receives live messages until it or its client is closed, or the broker ends it.
 type Subscription struct {
 	receiver
-	handler func(Message)
-	options subscribeOptions
+	handler  func(Message)
+	changing chan struct{} // full while SetPatterns runs
+
+	optionsMu sync.Mutex // covers the patterns and opened; never held while waiting
+	options   subscribeOptions
+	opened    *flow // the latest that was asked for, which may be ahead of the receiver's
 }
 
 // Subscribe has handler called for each message that matches pattern from now on, in order, on a
@@ -65,7 +70,7 @@ func (c *Client) Subscribe(ctx context.Context, pattern string, handler func(Mes
 	if handler == nil {
 		return nil, refuse(wire.Invalid, "the handler is nil")
 	}
-	s := &Subscription{handler: handler}
+	s := &Subscription{handler: handler, changing: make(chan struct{}, 1)}
 	s.options.Patterns = []string{pattern}
 	for _, change := range opts {
 		change(&s.options)
@@ -90,11 +95,19 @@ func checkPatterns(patterns []string) error {
 }
 
 func (s *Subscription) open(control *conn) *flow {
-	return control.openFlow("FLOW.LIVE", encodeJSON(s.options.LiveOptions))
+	s.optionsMu.Lock()
+	defer s.optionsMu.Unlock()
+	s.opened = control.openFlow("FLOW.LIVE", encodeJSON(s.options.LiveOptions))
+	return s.opened
 }
 
 func (s *Subscription) describe() string {
-	return fmt.Sprintf("the subscription to %q", s.options.Patterns)
+	const mostShown = 5
+	patterns := s.Patterns()
+	if len(patterns) > mostShown {
+		return fmt.Sprintf("the subscription to %q and %d more", patterns[:mostShown], len(patterns)-mostShown)
+	}
+	return fmt.Sprintf("the subscription to %q", patterns)
 }
 
 func (s *Subscription) deliver(f *flow, resumed bool) error {

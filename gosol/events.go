@@ -35,7 +35,7 @@ type MsgEvent struct {
 	DestType DestType
 	// Redelivered says that the queue may have delivered the message before.
 	Redelivered bool
-	// Discard says that the subscription has lost messages, or may have, just before this one.
+	// Discard says that the subscriptions have lost messages, or may have, just before this one.
 	Discard bool
 }
 

@@ -48,6 +48,8 @@ type propertiesFile struct {
 	err    error // the first about a value
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 func readProperties(path string) (*propertiesFile, error) {
 	text, err := readUpTo(path, limit.PropertiesBytes)
 	if err == nil {
@@ -61,15 +63,23 @@ func readProperties(path string) (*propertiesFile, error) {
 	}
 	// Values are literal, so neither a backslash nor ${…} may mean anything.
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	parsed, err := loader.LoadBytes(bytes.ReplaceAll(text, []byte(`\`), []byte(`\\`)))
-	if err != nil {
-		return nil, invalid("it is not made of KEY = value lines: %v", err)
-	}
 	file := &propertiesFile{values: map[string]string{}}
-	for _, key := range parsed.Keys() {
-		value, _ := parsed.Get(key)
-		key = strings.ToUpper(strings.TrimSpace(key))
-		file.keys, file.values[key] = append(file.keys, key), strings.TrimSpace(value)
+	// Line by line, as the loader would lose the order of keys that differ only in case.
+	for i, line := range strings.Split(lineEnds.Replace(string(text)), "\n") {
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		if line[0] == '=' || line[0] == ':' { // the loader would leak a goroutine, and quote the value
+			return nil, invalid("line %d has no key; it must be KEY = value", i+1)
+		}
+		parsed, err := loader.LoadBytes([]byte(strings.ReplaceAll(line, `\`, `\\`) + "\n"))
+		if err != nil {
+			return nil, invalid("line %d is not KEY = value", i+1)
+		}
+		for key, value := range parsed.Map() {
+			key = strings.ToUpper(strings.TrimSpace(key))
+			file.keys, file.values[key] = append(file.keys, key), strings.TrimSpace(value)
+		}
 	}
 	return file, nil
 }

@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -52,7 +53,7 @@ func TestValuesAreLiteralHoweverTheFileIsSaved(t *testing.T) {
 	})
 	want := wire.SessionOptions{
 		Version: wire.Version, Name: "caf\u00e9 1", Namespace: "default", User: "${HOME}", Password: `=a$b #c=\n\u0041:!\`,
-		KeepaliveMs: 250, KeepaliveLimit: 4,
+		KeepaliveMs: 250, KeepaliveLimit: 4, QueueDefaults: &wire.QueueConfig{Exclusive: true, MaxAttempts: wire.NoAttemptLimit},
 	}
 	clean := "SESSION_PASSWORD = " + want.Password + "\nSESSION_HOST = tcp:" + host + "\n# comment\\\nSESSION_USERNAME = ${HOME}\n\n" +
 		"SESSION_VPN_NAME = default\nSESSION_CLIENT_NAME = caf\u00e9 1\nSESSION_KEEP_ALIVE_INTERVAL_MS = 250\nSESSION_KEEP_ALIVE_LIMIT = 4"
@@ -61,12 +62,13 @@ func TestValuesAreLiteralHoweverTheFileIsSaved(t *testing.T) {
 	for name, content := range map[string]string{
 		"clean": clean, "BOM": "\ufeff" + clean, "UTF-16": utf16,
 		"CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "spaces": strings.ReplaceAll(clean, "\n", " \t\n  "),
-		"tight": strings.ReplaceAll(clean, " = ", "="), "case": strings.ReplaceAll(clean, "SESSION_", "session_"),
+		"repeats": "SESSION_USERNAME = a\nsession_username = b\n" + clean,
+		"tight":   strings.ReplaceAll(clean, " = ", "="), "case": strings.ReplaceAll(clean, "SESSION_", "session_"),
 	} {
 		if err := gosol.Connect(gosol.Init(gosol.Callbacks{}), r.file(content)); !errors.Is(err, sluice.ErrDisconnected) || strings.Contains(err.Error(), "skipped") {
 			t.Fatalf("%s: got the error %v", name, err)
 		}
-		if got := receive(r, sessions); got != want {
+		if got := receive(r, sessions); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
 	}
@@ -85,6 +87,7 @@ func TestABadPropertyIsNamed(t *testing.T) {
 		"SESSION_HOST = ws://" + r.host:         "SESSION_HOST",
 		"SESSION_HOST = tcps://":                "SESSION_HOST",
 		"SESSION_PASSWORD = secr\xe9t":          "SESSION_PASSWORD is not UTF-8",
+		"= secret":                              "line 3 has no key",
 		"SESSION_VPN_NAME = trading":            `no namespace "trading"`,
 		strings.Repeat("#", 1<<20):              "over the limit",
 	} {

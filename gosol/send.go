@@ -1,7 +1,13 @@
 package gosol
 
 import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+
 	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
 )
 
 // SendDirect queues a message for a topic and returns. It is delivered at most once.
@@ -37,7 +43,10 @@ func SendPersistentStreaming(s SESSION, dest string, t DestType, payload []byte,
 	case err != nil:
 		return err
 	case t == QUEUE:
-		return l.stream.Publish(ctx, sluice.QueueTopic(dest), payload, correlation)
+		// Joining strings would allocate for a name over 25 bytes. Publish copies the topic.
+		var room [len(wire.QueuePrefix) + limit.TopicBytes]byte
+		topic := append(append(room[:0], wire.QueuePrefix...), dest...)
+		return l.stream.Publish(ctx, unsafe.String(&topic[0], len(topic)), payload, correlation)
 	case t == TOPIC:
 		return l.stream.Publish(ctx, dest, payload, correlation)
 	}
@@ -48,19 +57,28 @@ func errDestType(t DestType) error {
 	return invalid("the destination type is %v, not TOPIC or QUEUE", t)
 }
 
-func (l *link) published(correlation any, _ sluice.Ack, err error) {
-	s := l.session
-	if s.callbacks.PubCB == nil {
-		if err != nil {
-			l.client.Report(&rejection{err})
+func (l *link) outcomeHandler() func(any, sluice.Ack, error) {
+	s, handle := l.session, l.session.callbacks.PubCB
+	if handle == nil {
+		return func(_ any, _ sluice.Ack, err error) {
+			if err != nil {
+				l.client.Report(&rejection{err})
+			}
 		}
-		return
 	}
-	e := l.outcomes.next()
-	if e.CorrelationData = correlation; err != nil {
-		e.Type, e.Err = REJECT, err
+	// The slab changes with each outcome, so it has cache lines of its own: senders read the link.
+	own := new(struct {
+		_      cpu.CacheLinePad
+		events slab[PubEvent]
+		_      cpu.CacheLinePad
+	})
+	return func(correlation any, _ sluice.Ack, err error) {
+		e := own.events.next()
+		if e.CorrelationData = correlation; err != nil {
+			e.Type, e.Err = REJECT, err
+		}
+		handle(s, e)
 	}
-	s.callbacks.PubCB(s, e)
 }
 
 // rejection is the failure of a streamed message in a session that has no PubCB.

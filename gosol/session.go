@@ -26,19 +26,18 @@ type Session struct {
 
 // link is a session from one Connect to its end. It owns a client, and stops with it.
 type link struct {
-	session  *Session
-	client   *sluice.Client
-	stream   *sluice.Stream[any]
-	ready    chan struct{}  // closed once the session has the link, which callbacks need
-	down     atomic.Bool    // it is ending, so Connect may replace it
-	outcomes slab[PubEvent] // the stream's own
+	session *Session
+	client  *sluice.Client
+	stream  *sluice.Stream[any]
+	ready   chan struct{} // closed once the session has the link, which callbacks need
+	down    atomic.Bool   // it is ending, so Connect may replace it
+	topics  topics
 
 	lastFlow atomic.Pointer[flow] // spares most acknowledgements the lock
 
-	mu            sync.Mutex // covers the rest; never held while waiting
-	subscriptions map[string]*subscription
-	bindings      map[string]*binding
-	flows         map[uint64]*flow
+	mu       sync.Mutex // covers the rest; never held while waiting
+	bindings map[string]*binding
+	flows    map[uint64]*flow
 }
 
 // ErrNotConnected means that [Connect] has not succeeded for the session. After its end, the error
@@ -73,7 +72,7 @@ func Connect(s SESSION, propsFile string) error {
 
 	l := &link{
 		session: s, ready: make(chan struct{}),
-		subscriptions: map[string]*subscription{}, bindings: map[string]*binding{}, flows: map[uint64]*flow{},
+		bindings: map[string]*binding{}, flows: map[uint64]*flow{},
 	}
 	l.client, err = sluice.Connect(attempt, settings.hosts, append(settings.options,
 		sluice.WithSerialHandlers(),
@@ -85,7 +84,7 @@ func Connect(s SESSION, propsFile string) error {
 	s.connecting = nil
 	calledOff := attempt.Err() != nil
 	if err == nil {
-		l.stream = sluice.NewStream(l.client, l.published)
+		l.stream = sluice.NewStream(l.client, l.outcomeHandler())
 		s.link.Store(l)
 	}
 	s.mu.Unlock()

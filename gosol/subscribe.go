@@ -1,120 +1,96 @@
 package gosol
 
 import (
-	"strings"
-	"sync/atomic"
+	"errors"
+	"slices"
+	"sync"
 
 	"github.com/sluicemq/sluice"
-	"github.com/sluicemq/sluice/internal/topic"
 )
 
-// subscription is one pattern of a session's. Whoever takes it out of the link's map closes it.
-type subscription struct {
-	pattern string
-	// earlier are the subscriptions that may match the same topics. Such messages are left to
-	// them, so that the session gets each once.
-	earlier []*subscription
-	removed atomic.Bool
-
-	settled chan struct{} // closed once the next two are set
-	live    *sluice.Subscription
-	err     error
+// topics are a session's patterns. They share one subscription, so that messages keep their order
+// across them, and arrive once.
+type topics struct {
+	mu   sync.Mutex           // held while the broker is asked, but never while waiting for a callback
+	live *sluice.Subscription // nil without patterns
 }
 
 // SubscribeTopic has MsgCB called for each message that matches topic, which may hold wildcards,
-// from now on. A message arrives once, however many subscriptions match it. Subscribing again to
-// the same topic changes nothing.
+// from now on. A message arrives once, however many subscriptions match it, and in order with those
+// of the others. Subscribing again to the same topic changes nothing.
 func SubscribeTopic(s SESSION, topic string) error {
 	l, err := s.connected()
 	if err != nil {
 		return err
 	}
-	sub, isNew := l.addSubscription(topic)
-	if isNew {
-		sub.live, sub.err = l.client.Subscribe(ctx, topic, sub.handler(s))
-		close(sub.settled)
-	}
-	<-sub.settled
-	return sub.err
-}
-
-func (l *link) addSubscription(pattern string) (_ *subscription, isNew bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if sub := l.subscriptions[pattern]; sub != nil && !sub.ended() {
-		return sub, false
-	}
-	sub := &subscription{pattern: pattern, settled: make(chan struct{})}
-	for _, other := range l.subscriptions {
-		if other.ended() {
-			delete(l.subscriptions, other.pattern)
-		} else if mayOverlap(pattern, other.pattern) {
-			sub.earlier = append(sub.earlier, other)
+	t := &l.topics
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.live != nil {
+		// The broker is asked also for a repeat, as the subscription may have ended unnoticed.
+		patterns := t.live.Patterns()
+		if at, found := slices.BinarySearch(patterns, topic); !found {
+			patterns = slices.Insert(patterns, at, topic)
+		}
+		if err := t.set(patterns); t.live != nil {
+			return err
 		}
 	}
-	l.subscriptions[pattern] = sub
-	return sub, true
+	t.live, err = l.client.Subscribe(ctx, topic, liveHandler(s))
+	return err
 }
 
-// mayOverlap compares what comes before the first wildcard, and never wrongly says no.
-func mayOverlap(a, b string) bool {
-	a, _, _ = strings.Cut(strings.TrimSuffix(a, ">"), "*")
-	b, _, _ = strings.Cut(strings.TrimSuffix(b, ">"), "*")
-	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
-}
-
-func (sub *subscription) ended() bool {
-	select {
-	case <-sub.settled:
-		return sub.err != nil || sub.live.Err() != nil
-	default:
-		return false
+// set forgets a subscription that turns out to have ended, which ErrCB hears of.
+func (t *topics) set(patterns []string) error {
+	err := t.live.SetPatterns(ctx, patterns...)
+	if err != nil && (t.live.Err() != nil || errors.Is(err, sluice.ErrDisconnected) || errors.Is(err, sluice.ErrClosing)) {
+		t.live, err = nil, nil
 	}
+	return err
 }
 
-func (sub *subscription) handler(s *Session) func(sluice.Message) {
+func liveHandler(s *Session) func(sluice.Message) {
 	handle := s.callbacks.MsgCB
 	if handle == nil {
 		return func(sluice.Message) {}
 	}
 	var translator translator
-	discard := false
 	return func(m sluice.Message) {
 		e := translator.event(&m)
-		if discard = discard || m.Dropped > 0 || m.Interrupted; len(sub.earlier) == 0 || !sub.leaves(translator.topic) {
-			e.Discard, discard = discard, false
-			handle(s, e)
-		}
+		e.Discard = m.Dropped > 0 || m.Interrupted
+		handle(s, e)
 	}
 }
 
-// leaves reports whether an earlier subscription delivers that topic.
-func (sub *subscription) leaves(name string) bool {
-	for _, other := range sub.earlier {
-		if !other.removed.Load() && topic.Match(other.pattern, name) && !other.ended() {
-			return true
-		}
-	}
-	return false
-}
-
-// UnsubscribeTopic undoes [SubscribeTopic] with the same topic, if there was one. MsgCB is not
-// called for that subscription after it has returned.
+// UnsubscribeTopic undoes [SubscribeTopic] with the same topic, if there was one. Messages that
+// were already on their way may still arrive.
 func UnsubscribeTopic(s SESSION, topic string) error {
 	l, err := s.connected()
 	if err != nil {
 		return err
 	}
-	l.mu.Lock()
-	sub := l.subscriptions[topic]
-	delete(l.subscriptions, topic)
-	l.mu.Unlock()
-	if sub == nil {
-		return nil
+	unused, err := l.topics.remove(topic)
+	if unused != nil {
+		return unused.Close()
 	}
-	sub.removed.Store(true)
-	if <-sub.settled; sub.err != nil {
-		return nil
+	return err
+}
+
+// remove hands over the subscription if that was its last pattern. Closing it waits for MsgCB.
+func (t *topics) remove(topic string) (unused *sluice.Subscription, _ error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.live == nil {
+		return nil, nil
 	}
-	return sub.live.Close()
+	patterns := t.live.Patterns()
+	at, found := slices.BinarySearch(patterns, topic)
+	if !found {
+		return nil, nil
+	}
+	err := t.set(slices.Delete(patterns, at, at+1))
+	if len(patterns) == 1 {
+		unused, t.live = t.live, nil
+	}
+	return unused, err
 }

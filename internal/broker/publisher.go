@@ -16,6 +16,27 @@ type Publisher struct {
 	producer string
 	turn     *sync.Mutex // the producer's
 	fenced   atomic.Bool // by a newer connection
+	// QueueDefaults are for the queues that its messages make. Set them before the first publish.
+	QueueDefaults QueueDefaults
+}
+
+// QueueDefaults are the settings of queues that are made by their first use. The zero value is the broker's own.
+type QueueDefaults wire.QueueConfig
+
+// Check refuses settings that no such queue could have.
+func (d QueueDefaults) Check() error {
+	if d.Temporary {
+		return wire.Errorf(wire.Invalid, "a queue that is made by its first use cannot be temporary")
+	}
+	return (&definition{Queue: new(d.For("(defaults)"))}).complete()
+}
+
+// For returns the settings of the queue with that name.
+func (d QueueDefaults) For(name string) wire.QueueConfig {
+	if d.Name = name; d.DeadLetter == name {
+		d.DeadLetter = "" // it cannot be its own
+	}
+	return wire.QueueConfig(d)
 }
 
 // Publish routes a batch, whose records it borrows until it returns. It may wait for room in the
@@ -105,7 +126,7 @@ func (p *Publisher) sequence(plan *plan, batch wire.Batch, answer *step) error {
 	}
 	var made []*target
 	if len(plan.missing) > 0 {
-		made = b.makeMissing(plan, batch.Records)
+		made = b.makeMissing(plan, batch.Records, p.QueueDefaults)
 	}
 	if aborted := b.decide(plan, batch, answer.done == nil); aborted {
 		b.pipeline.durable.operations = b.pipeline.durable.operations[:0] // they only defined what was made
@@ -131,11 +152,15 @@ func (p *Publisher) sequence(plan *plan, batch wire.Batch, answer *step) error {
 
 // makeMissing makes the sinks that the batch needs, and routes it again. A message whose sink cannot
 // be made is rejected with the reason.
-func (b *Broker) makeMissing(p *plan, records []byte) (made []*target) {
+func (b *Broker) makeMissing(p *plan, records []byte, defaults QueueDefaults) (made []*target) {
 	refusal := b.space.refuse(0)
 	for _, name := range p.missing {
 		if b.overlay.targets[name] == nil && refusal == nil {
-			if err := b.sequenceCreate(name.implicit(), nil); err != nil {
+			d := name.implicit()
+			if d.Queue != nil {
+				*d.Queue = defaults.For(name.name)
+			}
+			if err := b.sequenceCreate(d, nil); err != nil {
 				refusal = wire.AsError(err)
 			} else {
 				made = append(made, b.overlay.targets[name])

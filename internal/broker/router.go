@@ -79,37 +79,68 @@ func (r *router) unlink(t *target) {
 	}
 }
 
-// subscribe takes over patterns.
+// subscribe takes over patterns, which are sorted and distinct.
 func (r *router) subscribe(s *live.Subscription, patterns []string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.ended != nil {
-		return r.ended
-	}
-	if r.livePatterns+len(patterns) > limit.Subscriptions {
-		return wire.Errorf(wire.Limit, "live subscriptions hold %d patterns; the limit is %d", r.livePatterns, limit.Subscriptions)
+	if err := r.admit(len(patterns)); err != nil {
+		return err
 	}
 	if r.subscriptions == nil {
 		r.subscriptions = map[*live.Subscription][]string{}
 	}
-	r.liveVersion++
-	s.Order, r.subscriptions[s] = r.liveVersion, patterns
-	r.livePatterns += len(patterns)
-	for _, pattern := range patterns {
-		r.live.Add(pattern, s)
+	r.setPatterns(s, patterns)
+	s.Order = r.liveVersion
+	return nil
+}
+
+// resubscribe is subscribe for a subscription that is in place.
+func (r *router) resubscribe(s *live.Subscription, patterns []string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	old, open := r.subscriptions[s]
+	if !open {
+		return wire.Errorf(wire.Invalid, "the subscription has ended")
 	}
+	if err := r.admit(len(patterns) - len(old)); err != nil {
+		return err
+	}
+	r.setPatterns(s, patterns)
 	return nil
 }
 
 func (r *router) unsubscribe(s *live.Subscription) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.liveVersion++
-	for _, pattern := range r.subscriptions[s] {
-		r.live.Remove(pattern, s)
-		r.livePatterns--
-	}
+	r.setPatterns(s, nil)
 	delete(r.subscriptions, s)
+}
+
+func (r *router) admit(morePatterns int) error {
+	if r.ended == nil && r.livePatterns+morePatterns > limit.Subscriptions {
+		return wire.Errorf(wire.Limit, "live subscriptions hold %d patterns; the limit is %d", r.livePatterns, limit.Subscriptions)
+	}
+	return r.ended
+}
+
+// setPatterns touches the table only where the two sorted lists differ, as publishers are waiting.
+func (r *router) setPatterns(s *live.Subscription, patterns []string) {
+	old := r.subscriptions[s]
+	r.liveVersion++
+	r.livePatterns += len(patterns) - len(old)
+	r.subscriptions[s] = patterns
+	for len(old)+len(patterns) > 0 {
+		switch {
+		case len(old) > 0 && len(patterns) > 0 && old[0] == patterns[0]:
+			old, patterns = old[1:], patterns[1:]
+		case len(patterns) == 0 || len(old) > 0 && old[0] < patterns[0]:
+			r.live.Remove(old[0], s)
+			old = old[1:]
+		default:
+			r.live.Add(patterns[0], s)
+			patterns = patterns[1:]
+		}
+	}
 }
 
 func (r *router) endSubscriptions(cause error) {

@@ -14,22 +14,62 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
+// LiveFlow is the Flow that Subscribe returns.
+type LiveFlow interface {
+	Flow
+	// SetPatterns replaces the patterns in one step, perhaps with none. What is buffered stays.
+	SetPatterns(patterns []string) error
+}
+
 type liveFlow struct {
+	gated
+	subscription *live.Subscription
+}
+
+func (f liveFlow) SetPatterns(patterns []string) error {
+	patterns, err := livePatterns(patterns)
+	if err != nil {
+		return err
+	}
+	return f.broker.router.resubscribe(f.subscription, patterns)
+}
+
+type liveSource struct {
 	*live.Subscription
 	router *router
 }
 
-func (f liveFlow) Close() {
-	f.End(nil)
-	f.router.unsubscribe(f.Subscription)
+func (s liveSource) Close() {
+	s.End(nil)
+	s.router.unsubscribe(s.Subscription)
 }
 
-// Subscribe opens a live subscription.
+// Subscribe opens a live subscription. The patterns may be an empty list, but not left out.
 func (b *Broker) Subscribe(o wire.LiveOptions, wake func()) (Flow, error) {
-	if len(o.Patterns) == 0 || len(o.Patterns) > limit.Patterns {
-		return nil, wire.Errorf(wire.Invalid, "a subscription needs from 1 to %d patterns, not %d", limit.Patterns, len(o.Patterns))
+	if o.Patterns == nil {
+		return nil, wire.Errorf(wire.Invalid, "a subscription needs from 1 to %d patterns, not 0", limit.LivePatterns)
 	}
-	for _, pattern := range o.Patterns {
+	patterns, err := livePatterns(o.Patterns)
+	if err != nil {
+		return nil, err
+	}
+	s, err := live.New(o, b.budgets.live, wake)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.router.subscribe(s, patterns); err != nil {
+		s.End(err)
+		return nil, err
+	}
+	return liveFlow{gated{liveSource{s, &b.router}, b}, s}, nil
+}
+
+// livePatterns checks patterns, and returns a sorted copy without repeats.
+func livePatterns(patterns []string) ([]string, error) {
+	if len(patterns) > limit.LivePatterns {
+		return nil, wire.Errorf(wire.Invalid, "a subscription may have up to %d patterns, not %d", limit.LivePatterns, len(patterns))
+	}
+	for _, pattern := range patterns {
 		if err := topic.CheckPattern(pattern); err != nil {
 			return nil, err
 		}
@@ -37,15 +77,9 @@ func (b *Broker) Subscribe(o wire.LiveOptions, wake func()) (Flow, error) {
 			return nil, wire.Errorf(wire.BadTopic, "pattern %q starts with #, which is reserved, and is no inbox %sTOKEN", pattern, topic.ReplyPrefix)
 		}
 	}
-	s, err := live.New(o, b.budgets.live, wake)
-	if err != nil {
-		return nil, err
-	}
-	if err := b.router.subscribe(s, slices.Clone(o.Patterns)); err != nil {
-		s.End(err)
-		return nil, err
-	}
-	return gated{liveFlow{s, &b.router}, b}, nil
+	patterns = slices.Clone(patterns)
+	slices.Sort(patterns)
+	return slices.Compact(patterns), nil
 }
 
 // deliverLive follows the verdict and does not wait for the sync. It runs on the publisher's

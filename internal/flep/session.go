@@ -36,6 +36,7 @@ func sessionCommands() []command {
 		{"BATCH", "batch", "", packed | prompt, (*connection).batch},
 		{"CAST", "batch", "", packed | prompt | unanswered, (*connection).cast},
 		{"FLOW.LIVE", "id window options", "", packed, (*connection).openLiveFlow},
+		{"FLOW.PATTERNS", "id patterns", "", packed, (*connection).setPatterns},
 		{"FLOW.LOG", "id window options", "", packed, (*connection).openLogFlow},
 		{"FLOW.CREDIT", "id bytes", "", packed | prompt | unanswered, (*connection).credit},
 		{"FLOW.CLOSE", "id", "", packed, (*connection).closeFlow},
@@ -46,6 +47,8 @@ func sessionCommands() []command {
 type session struct {
 	numbered bool          // it has a producer
 	silence  time.Duration // how long to wait for input; 0 leaves it to the idle timeout
+
+	queueDefaults *broker.QueueDefaults // nil for the broker's own
 
 	takes      atomic.Int32 // under way
 	takesUntil time.Time    // when the last of them ends at the latest
@@ -89,6 +92,8 @@ func checkSession(options wire.SessionOptions) error {
 		return wire.Errorf(wire.Invalid, "the keepalive must be 0, or from %v to %v", limit.MinKeepalive, longestKeepalive)
 	case options.KeepaliveLimit < 0 || options.KeepaliveLimit > mostKeepalives:
 		return wire.Errorf(wire.Invalid, "the keepalive limit must be from 0 to %d", mostKeepalives)
+	case options.QueueDefaults != nil:
+		return broker.QueueDefaults(*options.QueueDefaults).Check()
 	}
 	return nil
 }
@@ -115,10 +120,19 @@ func (c *connection) openSession(args *arguments) error {
 		}
 		c.publisher = publisher
 	}
+	defaults := (*broker.QueueDefaults)(options.QueueDefaults)
+	if defaults != nil {
+		publisher, err := c.readyPublisher()
+		if err != nil {
+			return err
+		}
+		publisher.QueueDefaults = *defaults
+	}
 	interval := wire.Duration(options.KeepaliveMs)
 	c.session = &session{
-		numbered: options.Producer != "",
-		silence:  time.Duration(int64(interval) * int64(cmp.Or(options.KeepaliveLimit, defaultKeepaliveLimit))),
+		queueDefaults: defaults,
+		numbered:      options.Producer != "",
+		silence:       time.Duration(int64(interval) * int64(cmp.Or(options.KeepaliveLimit, defaultKeepaliveLimit))),
 	}
 	err := c.answerJSON(wire.SessionInfo{
 		Version:         wire.Version,
@@ -187,6 +201,21 @@ func (c *connection) openLiveFlow(args *arguments) error {
 		source, err := c.broker.Subscribe(options, wake)
 		return source, c.okUnless(err)
 	})
+}
+
+func (c *connection) setPatterns(args *arguments) error {
+	var patterns []string
+	id := readFlowID(args)
+	args.json("the patterns", &patterns)
+	if err := args.end(); err != nil {
+		return err
+	}
+	if f := c.flows.find(id); f != nil {
+		if source, ok := f.source.(broker.LiveFlow); ok {
+			return c.okUnless(source.SetPatterns(patterns))
+		}
+	}
+	return wire.Errorf(wire.Invalid, "flow %d is not an open live subscription", id)
 }
 
 func (c *connection) openLogFlow(args *arguments) error {

@@ -51,6 +51,8 @@ func TestSessionIsChecked(t *testing.T) {
 		-INVALID this broker speaks version 1…
 		> SESSION {"version":1,"keepalive_ms":1}
 		-INVALID the keepalive…
+		> SESSION {"version":1,"queue_defaults":{"max_count":-1}}
+		-INVALID the limits…
 		> SESSION {"version":1}
 		${…}
 		> SESSION {"version":1}
@@ -63,6 +65,14 @@ func TestSessionIsChecked(t *testing.T) {
 		-EXISTS …
 		> FLOW.LOG 2 100 {"log":"none"}
 		-NOLOG …
+		> FLOW.PATTERNS 1 ["b","c/>","b"]
+		+OK
+		> FLOW.PATTERNS 1 ["#queue/q"]
+		-BADTOPIC …
+		> FLOW.PATTERNS 1 []
+		+OK
+		> FLOW.PATTERNS 9 []
+		-INVALID flow 9 is not…
 		> FLOW.CREDIT 9 100
 		> FLOW.CLOSE 9
 		+OK`)

@@ -20,9 +20,20 @@ func sessionQueueCommands() []command {
 	}
 }
 
+// useSessionQueue makes a missing queue with the session's defaults, if it has any.
+func (c *connection) useSessionQueue(name string) error {
+	if defaults := c.session.queueDefaults; defaults != nil {
+		return c.broker.UseQueue(defaults.For(name))
+	}
+	return nil
+}
+
 func (c *connection) openQueueFlow(args *arguments) error {
 	var options wire.BindOptions
 	return c.openPackedFlow(args, &options, func(wake func()) (broker.Flow, error) {
+		if err := c.useSessionQueue(options.Queue); err != nil {
+			return nil, err
+		}
 		source := new(consumer)
 		if err := source.bind(c, options, wake); err != nil {
 			return nil, err
@@ -76,6 +87,9 @@ func (c *connection) take(args *arguments) error {
 	s := c.session
 	if s.takes.Load() >= limit.Takes {
 		return wire.Errorf(wire.Limit, "the connection has its limit of %d fetches under way", limit.Takes)
+	}
+	if err := c.useSessionQueue(l.options.Queue); err != nil {
+		return err
 	}
 	if end := time.Now().Add(l.wait); end.After(s.takesUntil) {
 		s.takesUntil = end

@@ -17,6 +17,8 @@ type SessionOptions struct {
 	// waited KeepaliveLimit such intervals for input. 0 turns both off.
 	KeepaliveMs    int64 `json:"keepalive_ms,omitempty"`
 	KeepaliveLimit int   `json:"keepalive_limit,omitempty"`
+	// QueueDefaults replace the broker's for each queue that the session makes by using it. The name is ignored.
+	QueueDefaults *QueueConfig `json:"queue_defaults,omitempty"`
 }
 
 // Check refuses a namespace that the broker does not have.
