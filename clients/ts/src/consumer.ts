@@ -133,8 +133,8 @@ class Binding<T> implements Source<T> {
     flow.close();
     await within(closeTimeoutMs, [], (signal) => flow.connection.sync(signal)).catch((error) => {
       if (!interrupted(error)) throw because('UNKNOWN', `the broker did not confirm the end of ${this.title}`, error);
-      if (this.#settler?.loss) throw this.#settler.loss;
     });
+    if (this.#settler?.loss) throw this.#settler.loss;
   }
 }
 

@@ -13,7 +13,7 @@ export function staleError(queue: string, count: number): SluiceError {
 
 /** Sends the verdicts of one binding, and ends with it. Those of one turn travel together, as ranges. */
 export class Settler implements Holder<boolean>, Asker {
-  /** Set if the connection took verdicts with it. */
+  /** Set if some verdicts were not confirmed. */
   loss: SluiceError | undefined;
   readonly #pending = new Settlements();
   #unanswered = 0;
@@ -52,7 +52,9 @@ export class Settler implements Holder<boolean>, Asker {
     this.#unanswered--;
     if (!this.#scheduled) this.#send();
     if (reply instanceof SluiceError) {
-      this.note(explain(`queue ${quote(this.queue)} did not confirm settlements`, reply));
+      const trouble = explain(`queue ${quote(this.queue)} did not confirm settlements`, reply);
+      if (reply.code !== 'NOQUEUE') this.loss ??= unknownOutcome(trouble);
+      this.note(trouble);
       if (reply.retryable) throw reply; // the deliveries could stay held for ever; a new binding gets them again
     } else if (typeof reply === 'number' && reply > 0) {
       this.note(staleError(this.queue, reply));

@@ -1,0 +1,52 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+
+/** `npm test` builds it from this checkout. */
+const binary = fileURLToPath(new URL(process.platform === 'win32' ? 'bin/sluice.exe' : 'bin/sluice', import.meta.url));
+
+/** The real broker, as a process on free ports with a data folder of its own. */
+export class Broker {
+  address = '127.0.0.1:0';
+  http = '127.0.0.1:0';
+  readonly #data = mkdtempSync(join(tmpdir(), 'sluice-'));
+  #process: ChildProcess | undefined;
+
+  constructor(readonly flags: string[] = []) {}
+
+  get webSocket(): string {
+    return `ws://${this.http}`;
+  }
+
+  /** After a stop, it comes back on the same ports. */
+  async start(): Promise<this> {
+    const where = ['--data', this.#data, '--listen', this.address, '--http', this.http];
+    const child = spawn(binary, ['serve', ...where, '--log-format', 'json', ...this.flags], {
+      stdio: ['ignore', 'ignore', 'pipe'],
+    });
+    this.#process = child;
+    const log: string[] = [];
+    for await (const line of createInterface(child.stderr)) {
+      log.push(line);
+      if (!line.includes('"msg":"ready"')) continue;
+      ({ address: this.address, http: this.http } = JSON.parse(line));
+      break;
+    }
+    if (!log.at(-1)?.includes('"msg":"ready"')) throw new Error(`the broker did not start:\n${log.join('\n')}`);
+    child.stderr.resume();
+    return this;
+  }
+
+  async stop(signal: NodeJS.Signals = 'SIGKILL'): Promise<void> {
+    if (this.#process?.kill(signal)) await once(this.#process, 'exit');
+  }
+
+  async remove(): Promise<void> {
+    await this.stop();
+    rmSync(this.#data, { recursive: true });
+  }
+}

@@ -1,0 +1,151 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { delimiter, join } from 'node:path';
+import { after, type TestContext, test } from 'node:test';
+import { chromium } from 'playwright-core';
+import { defer, numbers, proxyTo, sharedBroker } from './harness.js';
+
+// These are in the page.
+declare const sluice: typeof import('../dist/esm/browser.js');
+declare function cut(): Promise<void>;
+
+const broker = await sharedBroker();
+
+// The modules are served as they are, with no bundler, so an import of node: or of a package would fail.
+const html = `<script type="module">import * as sluice from '/browser.js'; window.sluice = sluice;</script>`;
+const site = createServer(async ({ url = '/' }, response) => {
+  const isModule = /^[\w/-]+\.js$/.test(url);
+  const body = isModule ? await readFile(new URL(`../dist/esm${url}`, import.meta.url)).catch(() => '') : html;
+  response.setHeader('content-type', isModule ? 'text/javascript' : 'text/html').end(body);
+});
+await once(site.listen(0, '127.0.0.1'), 'listening');
+after(() => site.close());
+
+const executablePath =
+  process.env.CHROMIUM ??
+  (process.env.PATH ?? '')
+    .split(delimiter)
+    .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
+    .find(existsSync);
+assert.ok(executablePath, 'install Chromium, or set CHROMIUM to its path');
+const browser = await chromium.launch({
+  executablePath,
+  args: [
+    '--disable-gpu',
+    '--disable-quic',
+    '--no-first-run',
+    '--disable-background-networking',
+    '--disable-component-update',
+    '--disable-sync',
+    '--host-resolver-rules=MAP other.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+  ],
+});
+after(() => browser.close());
+
+async function openPage(t: TestContext, host = '127.0.0.1') {
+  const page = await browser.newPage();
+  const errors: Error[] = [];
+  page.on('pageerror', (error) => errors.push(error));
+  defer(t, async () => {
+    await page.close();
+    assert.deepEqual(errors, []);
+  });
+  await page.goto(`http://${host}:${(site.address() as AddressInfo).port}/`);
+  return page;
+}
+
+test('a page publishes, subscribes, requests, consumes and reads a cache', async (t) => {
+  const page = await openPage(t);
+  const result = await page.evaluate(async (url) => {
+    const client = await sluice.connect(url);
+    await client.caches.create('last', { patterns: ['page/>'] });
+    const subscription = await client.subscribe('page/>');
+    client.publishDirect('page/größe', 'naïve');
+    const live = (await subscription[Symbol.asyncIterator]().next()).value?.topic;
+    await client.subscribe('upper', (request) => client.respond(request, request.text().toUpperCase()));
+    const reply = (await client.request('upper', 'abc')).text();
+    await client.send('jobs', new Uint8Array(3 << 20));
+    let size = 0;
+    for await (const message of await client.queues.consume('jobs')) {
+      size = message.payload.length;
+      if (message.ack()) break;
+    }
+    const cached = (await client.caches.read('last').toArray()).map((message) => message.text());
+    const { bytes } = await client.queues.info('jobs');
+    const overTcp = await sluice.connect('localhost:22123').catch((error) => error.code);
+    await client.close();
+    return { live, reply, size, cached, bytes, overTcp };
+  }, broker.webSocket);
+  assert.deepEqual(result, {
+    live: 'page/größe',
+    reply: 'ABC',
+    size: 3 << 20,
+    cached: ['naïve'],
+    bytes: 0,
+    overTcp: 'INVALID',
+  });
+});
+
+test('a page streams through cut connections, and each message is stored once', async (t) => {
+  const [page, proxy] = [await openPage(t), await proxyTo(t, broker.http)];
+  await page.exposeFunction('cut', () => proxy.cut());
+  const result = await page.evaluate(async (url) => {
+    let reconnects = 0;
+    const onEvent = ({ type }: { type: string }) => type === 'reconnected' && reconnects++;
+    const client = await sluice.connect(url, { retryWaitMs: 10, windowMessages: 5_000, onEvent });
+    const stream = client.stream();
+    for (let i = 0; i < 50_000; i++) {
+      if (!stream.push('streamed', String(i))) await stream.ready();
+      if (i % 20_000 === 12_000) await cut();
+    }
+    await stream.flush();
+    const stored = (await client.logs.read('streamed').toArray()).map((message) => message.text()).join();
+    await client.close();
+    return { reconnects, stored };
+  }, `ws://${proxy.address}`);
+  assert.equal(result.reconnects, 2);
+  assert.ok(result.stored === numbers(50_000).join());
+});
+
+test('a page whose timers stand still, as in a hidden tab, stays connected', async (t) => {
+  const page = await openPage(t);
+  const events = await page.evaluate(async (url) => {
+    Object.assign(window, { setInterval: () => 0 });
+    const seen: string[] = [];
+    const client = await sluice.connect(url, {
+      keepaliveMs: 50,
+      keepaliveLimit: 10,
+      onEvent: ({ type }) => seen.push(type),
+    });
+    await client.queues.fetch('nothing', { waitMs: 1_000 });
+    await client.close();
+    return seen;
+  }, broker.webSocket);
+  assert.deepEqual(events, ['connected', 'closed']);
+});
+
+test('a page uses Siq', async (t) => {
+  const page = await openPage(t);
+  const messages = await page.evaluate(async (url) => {
+    const siq = await sluice.Siq.connect(url);
+    await new Promise((resolve) => siq.createQueue('pairs', 2, resolve));
+    for (const message of ['a', { b: 1 }]) siq.createProducer().produce('pairs', message);
+    const list = await new Promise<string[]>((resolve) => siq.createConsumer('pairs', resolve));
+    siq.disconnect();
+    return list.map((item) => JSON.parse(item).message);
+  }, broker.webSocket);
+  assert.deepEqual(messages, ['a', { b: 1 }]);
+});
+
+test('a page from another site is refused, with a hint', async (t) => {
+  const page = await openPage(t, 'other.test');
+  const messages = await page.evaluate(
+    (url) => Promise.all([sluice.connect(url), sluice.Siq.connect(url)].map((attempt) => attempt.then(String, String))),
+    broker.webSocket,
+  );
+  for (const message of messages) assert.match(message, /DISCONNECTED.*origin/);
+});

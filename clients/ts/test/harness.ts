@@ -1,0 +1,93 @@
+import assert from 'node:assert/strict';
+import { after, type TestContext } from 'node:test';
+import { setTimeout } from 'node:timers/promises';
+import type { TlsOptions } from 'node:tls';
+import { type Client, connect, type ErrorCode, type Message, type NodeOptions } from 'sluicemq';
+import { Broker } from './broker.js';
+import { TestProxy } from './proxy.js';
+
+/** One broker for the tests of a file. */
+export async function sharedBroker(...flags: string[]): Promise<Broker> {
+  const broker = await new Broker(flags).start();
+  after(() => broker.remove());
+  return broker;
+}
+
+const cleanups = new WeakMap<TestContext, (() => unknown)[]>();
+
+/** Runs cleanup after the test, the latest first. */
+export function defer(t: TestContext, cleanup: () => unknown): void {
+  const all = cleanups.get(t) ?? [];
+  if (all.unshift(cleanup) > 1) return;
+  cleanups.set(t, all);
+  t.after(async () => {
+    for (const each of all) await each();
+  });
+}
+
+export function ownBroker(t: TestContext, ...flags: string[]): Promise<Broker> {
+  const broker = new Broker(flags);
+  defer(t, () => broker.remove());
+  return broker.start();
+}
+
+export function proxyTo(t: TestContext, target: string, security?: TlsOptions): Promise<TestProxy> {
+  const proxy = new TestProxy(target, security);
+  defer(t, () => proxy.close());
+  return proxy.start();
+}
+
+/** A client that reconnects quickly, and keeps its events and reported errors. */
+export async function open(t: TestContext, hosts: string, options: NodeOptions = {}) {
+  const events: string[] = [];
+  const errors: unknown[] = [];
+  const client = await connect(hosts, {
+    retryWaitMs: 10,
+    onEvent: ({ type }) => events.push(type),
+    onError: (error) => errors.push(error),
+    ...options,
+  });
+  defer(t, () => client.close().catch(() => {})); // the tests of closing look at the result themselves
+  return Object.assign(client, { events, errors });
+}
+
+export async function until(condition: () => unknown): Promise<void> {
+  for (const deadline = Date.now() + 30_000; !(await condition()); await setTimeout(5)) {
+    assert.ok(Date.now() < deadline, `it never came true: ${condition}`);
+  }
+}
+
+/** What `assert.rejects` and `assert.throws` compare an error with. */
+export function refusal(code: ErrorCode, message = /./) {
+  return { name: 'SluiceError', code, message };
+}
+
+export function codes(errors: unknown[]): unknown[] {
+  return errors.map((error) => (error as { code?: string }).code);
+}
+
+export function texts(messages: Message[]): string[] {
+  return messages.map((message) => message.text());
+}
+
+export function numbers(count: number, first = 0): string[] {
+  return Array.from({ length: count }, (_, i) => String(first + i));
+}
+
+/** Streams the numbers below count to a log, or to any topic that starts with #. */
+export async function fill(client: Client, topic: string, count: number, width = 0): Promise<void> {
+  const stream = client.stream();
+  for (const number of numbers(count)) {
+    if (!stream[topic[0] === '#' ? 'publish' : 'push'](topic, number.padEnd(width))) await stream.ready();
+  }
+  await stream.flush();
+}
+
+/** A promise that the test resolves when it chooses. */
+export function gate(): Promise<void> & { open(): void } {
+  let open = () => {};
+  const promise = new Promise<void>((resolve) => {
+    open = resolve;
+  });
+  return Object.assign(promise, { open });
+}

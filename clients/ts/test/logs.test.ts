@@ -1,0 +1,85 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import type { Gap, ReadOptions } from 'sluicemq';
+import { fill, numbers, open, refusal, sharedBroker, texts, until } from './harness.js';
+
+const broker = await sharedBroker();
+
+test('a read starts and stops where it is told', async (t) => {
+  const client = await open(t, broker.address);
+  const read = async (options: ReadOptions) => texts(await client.logs.read('range', options).toArray());
+  await fill(client, 'range', 10);
+  assert.deepEqual(await read({ offset: 3, before: 6 }), ['3', '4', '5']);
+  assert.deepEqual(await read({ last: 2 }), ['8', '9']);
+  assert.deepEqual(await read({ count: 2, follow: true }), ['0', '1']);
+  assert.deepEqual(await read({ count: 0 }), []);
+  assert.deepEqual(await read({ time: new Date(0) }), numbers(10));
+  assert.deepEqual(await read({ time: new Date(Date.now() + 60_000) }), []);
+  assert.deepEqual(await read({ position: 'my_reader', last: 1 }), ['9']);
+  await client.logs.savePosition('range', 'my_reader', 7);
+  assert.deepEqual((await client.logs.info('range')).positions, { my_reader: 7 });
+  const starts: number[] = [];
+  assert.deepEqual(await read({ position: 'my_reader', onStart: (...both) => starts.push(...both) }), ['7', '8', '9']);
+  assert.deepEqual(starts, [7, 10]);
+  await client.logs.forgetPosition('range', 'my_reader');
+  assert.deepEqual((await client.logs.info('range')).positions, {});
+  for (const bad of [{ offset: -1 }, { last: 0.5 }, { time: new Date('never') }, { offset: 1, last: 1 }]) {
+    await assert.rejects(read(bad), refusal('INVALID'));
+  }
+  await assert.rejects(client.logs.read('missing').toArray(), refusal('NOLOG'));
+});
+
+test('a follower waits for its log, until its signal', async (t) => {
+  const client = await open(t, broker.address);
+  const controller = new AbortController();
+  const offsets: number[] = [];
+  const following = assert.rejects(
+    async () => {
+      for await (const { offset } of client.logs.read('later', { follow: true, signal: controller.signal }))
+        offsets.push(offset);
+    },
+    { name: 'AbortError' },
+  );
+  await fill(client, 'later', 3);
+  await until(() => offsets.length === 3);
+  controller.abort();
+  await following;
+  assert.deepEqual(offsets, [0, 1, 2]);
+});
+
+test('removed messages are never skipped in silence', async (t) => {
+  const client = await open(t, broker.address);
+  await fill(client, 'gaps', 5);
+  await assert.rejects(client.logs.purge('gaps', { before: undefined }), refusal('INVALID'));
+  await client.logs.purge('gaps', { before: 3 });
+  await assert.rejects(client.logs.read('gaps', { offset: 1 }).toArray(), refusal('GONE', /offsets 1 to 2/));
+  const gaps: Gap[] = [];
+  assert.deepEqual(texts(await client.logs.read('gaps', { offset: 1, onGap: (gap) => gaps.push(gap) }).toArray()), [
+    '3',
+    '4',
+  ]);
+  assert.deepEqual(gaps, [{ type: 'removed', offset: 1, count: 2 }]);
+});
+
+test('logs are managed, and listed past one page', async (t) => {
+  const client = await open(t, broker.address);
+  await client.logs.create('managed', { patterns: ['m/>'], maxAgeMs: 60_000.5, maxCount: 5 });
+  await assert.rejects(client.logs.create('managed'), refusal('EXISTS'));
+  await assert.rejects(client.logs.update('managed', { maxCount: Number.NaN }), refusal('INVALID', /maxCount/));
+  await assert.rejects(client.logs.create('typo', { maxAge: 5 } as never), refusal('INVALID'));
+  await client.logs.update('managed', { maxCount: 0 });
+  await client.publish('m/1', 'x');
+  const { patterns, maxAgeMs, maxCount, next, lastTime } = await client.logs.info('managed');
+  assert.deepEqual([patterns, maxAgeMs, maxCount, next, lastTime instanceof Date], [['m/>'], 60_001, 0, 1, true]);
+  await client.logs.purge('managed');
+  assert.equal((await client.logs.info('managed')).first, 1);
+  await client.logs.delete('managed');
+  await assert.rejects(client.logs.info('managed'), refusal('NOLOG'));
+
+  const names = numbers(1_100, 1_000).map((number) => `page${number}`);
+  await Promise.all(names.map((name) => client.push(name, '')));
+  assert.deepEqual(
+    (await client.logs.list()).map(({ name }) => name).filter((name) => name.startsWith('page')),
+    names,
+  );
+});
