@@ -28,6 +28,8 @@ type Message struct {
 	Interrupted bool
 	// Redelivered says that a queue may have delivered the message before. It is never wrongly false.
 	Redelivered bool
+	// EndsBatch marks the last message of a buffered queue's batch. One that a purge cuts short has none.
+	EndsBatch bool
 
 	// A message is passed by value, millions of times a second, so these are packed.
 	attempt           uint16
@@ -46,6 +48,7 @@ func (m *Message) load(c *wire.Cursor) {
 func (m *Message) loadQueued(c *wire.Cursor) {
 	m.load(c)
 	m.Offset, m.Redelivered, m.attempt, m.tag = int64(c.First), c.Flags&wire.Redelivered != 0, uint16(c.Attempt), c.Tag
+	m.EndsBatch = c.Flags&wire.EndsBatch != 0
 }
 
 // Topic returns the topic that the message was published to: see [QueueTopic] for one sent to a queue.

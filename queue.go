@@ -53,6 +53,12 @@ type QueueConfig struct {
 	Backoff, MaxBackoff time.Duration
 	// DeadLetter names the queue for what expires or is given up on: by default Name + ".dead".
 	DeadLetter string
+	// BatchSize makes a buffered queue, which releases only full batches, each to every consumer.
+	// There AckTimeout, a minute by default, ends a consumer that holds messages and settles none.
+	// The size can change, but a queue cannot become or stop being buffered.
+	BatchSize int
+	// MaxWait releases a partial batch whose first message has waited this long. 0 means never.
+	MaxWait time.Duration
 	// Memory keeps the messages in memory only. The definition itself is durable.
 	Memory bool
 	// Temporary is a memory-only queue that ends with the client's connection. The client makes it
@@ -66,7 +72,8 @@ type QueueChange struct {
 	Exclusive, Priorities                *bool
 	MaxCount, MaxBytes                   *int64
 	TTL, AckTimeout, Backoff, MaxBackoff *time.Duration
-	MaxAttempts                          *int
+	MaxAttempts, BatchSize               *int
+	MaxWait                              *time.Duration
 	DeadLetter                           *string
 }
 
@@ -75,7 +82,7 @@ type QueueInfo struct {
 	QueueConfig
 	Ready     int64
 	InFlight  int64
-	Delayed   int64 // not yet due, or backing off
+	Delayed   int64 // not yet due, backing off, or in a batch that is not full
 	Parked    int64 // of those ready, the ones behind a busy key
 	Bytes     int64
 	OldestAge time.Duration // of the oldest message that is past its first delay
@@ -121,6 +128,8 @@ func (c *Client) UpdateQueue(ctx context.Context, name string, change QueueChang
 	set(&u, "max_bytes", change.MaxBytes)
 	set(&u, "max_attempts", change.MaxAttempts)
 	set(&u, "dead_letter", change.DeadLetter)
+	set(&u, "batch_size", change.BatchSize)
+	u.duration("max_wait_ms", "maximum wait", change.MaxWait)
 	u.duration("ttl_ms", "time to live", change.TTL)
 	u.duration("ack_timeout_ms", "acknowledgement timeout", change.AckTimeout)
 	u.duration("backoff_ms", "backoff", change.Backoff)
@@ -231,7 +240,8 @@ func (q *QueueConfig) check() error {
 	}
 	return cmp.Or(checkSinkPatterns(q.Patterns),
 		checkDuration("time to live", q.TTL), checkDuration("acknowledgement timeout", q.AckTimeout),
-		checkDuration("backoff", q.Backoff), checkDuration("maximum backoff", q.MaxBackoff))
+		checkDuration("backoff", q.Backoff), checkDuration("maximum backoff", q.MaxBackoff),
+		checkDuration("maximum wait", q.MaxWait))
 }
 
 func (q *QueueConfig) command(verb string) []string {
@@ -244,6 +254,7 @@ func (q *QueueConfig) toWire() wire.QueueConfig {
 		MaxCount: q.MaxCount, MaxBytes: q.MaxBytes, MaxAttempts: q.MaxAttempts,
 		TTLMs: wire.Milliseconds(q.TTL), AckTimeoutMs: wire.Milliseconds(q.AckTimeout),
 		BackoffMs: wire.Milliseconds(q.Backoff), MaxBackoffMs: wire.Milliseconds(q.MaxBackoff),
+		BatchSize: q.BatchSize, MaxWaitMs: wire.Milliseconds(q.MaxWait),
 		DeadLetter: q.DeadLetter, Memory: q.Memory, Temporary: q.Temporary,
 	}
 }
@@ -255,6 +266,7 @@ func publicQueueInfo(q wire.QueueInfo) QueueInfo {
 			MaxCount: q.MaxCount, MaxBytes: q.MaxBytes, MaxAttempts: q.MaxAttempts,
 			TTL: wire.Duration(q.TTLMs), AckTimeout: wire.Duration(q.AckTimeoutMs),
 			Backoff: wire.Duration(q.BackoffMs), MaxBackoff: wire.Duration(q.MaxBackoffMs),
+			BatchSize: q.BatchSize, MaxWait: wire.Duration(q.MaxWaitMs),
 			DeadLetter: q.DeadLetter, Memory: q.Memory, Temporary: q.Temporary,
 		},
 		Ready: q.Ready, InFlight: q.InFlight, Delayed: q.Delayed, Parked: q.Parked,

@@ -197,3 +197,28 @@ func TestAWaitingFetchDelaysNothingAndCanBeEnded(t *testing.T) {
 	r.ok(c.Close())
 	r.is(receive(r, result), sluice.ErrClosed)
 }
+
+func TestBufferedQueue(t *testing.T) {
+	r := newRig(t)
+	c := r.direct()
+	r.ok(c.CreateQueue(r.ctx, sluice.QueueConfig{Name: "q", BatchSize: 2, MaxWait: time.Hour}))
+	if info := r.queueInfo(c, "q"); info.BatchSize != 2 || info.MaxWait != time.Hour {
+		t.Fatalf("got %+v", info)
+	}
+	_, first := r.hold(c, "q")
+	_, second := r.hold(c, "q")
+	for n := range 3 {
+		r.ok(c.Send(r.ctx, "q", numbered(n, 8)))
+	}
+	r.is(c.UpdateQueue(r.ctx, "q", sluice.QueueChange{BatchSize: new(0)}), sluice.ErrInvalid)
+	r.ok(c.UpdateQueue(r.ctx, "q", sluice.QueueChange{BatchSize: new(9), MaxWait: new(time.Millisecond)}))
+	for _, messages := range []chan sluice.Message{first, second} {
+		for n, ends := range []bool{false, true, true} {
+			m := receive(r, messages)
+			if r.ok(m.Ack()); number(m) != n || m.EndsBatch != ends {
+				t.Fatalf("message %d came as %d, with EndsBatch %v", n, number(m), m.EndsBatch)
+			}
+		}
+	}
+	r.awaitUnsettled(c, "q", 0)
+}

@@ -145,3 +145,16 @@ func TestQueuesAndCachesSurviveAKill(t *testing.T) {
 	consumer.signal(syscall.SIGTERM).prints("again\n", "reconnected")
 	watcher.stdout.await(t, `"new"}\n{"event":"complete"}\n{"event":"reset"}\n.*"new"}\n{"event":"complete"}\n`)
 }
+
+func TestBufferedQueue(t *testing.T) {
+	t.Parallel()
+	b := serve(t, "--memory")
+	b.do("queue create q --batch-size 0").exits(2, "--batch-size")
+	b.do("queue create q --batch-size 3 --max-wait 1h").exits(0)
+	b.do("queue send q one two").exits(0)
+	b.do("queue info q").shows(`(?s)kind +batches of 3, or fewer after 1h\n.*the next batch has 2 of its 3 messages`)
+	b.do("queue update q --batch-size 2 --max-wait 2h").exits(0)
+	b.do("queue info q --json").shows(`"batch_size":2,"max_wait_ms":7200000,`)
+	b.do("queue consume q --count 2").exits(0).stdout.await(t, `^one\ntwo\n$`)
+	b.awaitCounts("q", "0 0 0")
+}

@@ -37,6 +37,8 @@ func (a *app) queueFlags(cmd *cobra.Command, config *sluice.QueueConfig) {
 	flags.Var(durationValue(&config.Backoff), "backoff", "the wait before a retry, which doubles each time (default "+formatDuration(limit.DefaultBackoff)+")")
 	flags.Var(durationValue(&config.MaxBackoff), "max-backoff", "the longest wait before a retry (default "+formatDuration(limit.DefaultMaxBackoff)+")")
 	flags.StringVar(&config.DeadLetter, "dead-letter", "", "the `QUEUE` for what expires or is given up on (default NAME.dead)")
+	flags.Var(rangeValue(&config.BatchSize, 1, limit.BatchSize), "batch-size", "make it a buffered queue, which releases this many messages at a time, to every consumer")
+	flags.Var(durationValue(&config.MaxWait), "max-wait", "release a partial batch that has waited this long; 0 is never")
 	must(cmd.RegisterFlagCompletionFunc("dead-letter", func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 		return a.completeQueue(cmd, nil, typed)
 	}))
@@ -118,6 +120,8 @@ func (a *app) queueUpdateCommand() *cobra.Command {
 			Backoff:     pointerIf(given("backoff"), config.Backoff),
 			MaxBackoff:  pointerIf(given("max-backoff"), config.MaxBackoff),
 			DeadLetter:  pointerIf(given("dead-letter"), config.DeadLetter),
+			BatchSize:   pointerIf(given("batch-size"), config.BatchSize),
+			MaxWait:     pointerIf(given("max-wait"), config.MaxWait),
 		}
 		if change == (sluice.QueueChange{}) {
 			return usageError("there is nothing to change: give patterns or a setting")

@@ -86,7 +86,9 @@ func describeOldest(q sluice.QueueInfo) string {
 
 func describeKind(q sluice.QueueInfo) string {
 	var kind phrases
-	kind.add(!q.Exclusive, "shared")
+	kind.add(!q.Exclusive && q.BatchSize == 0, "shared")
+	kind.add(q.BatchSize > 0, "batches of %d", q.BatchSize)
+	kind.add(q.MaxWait > 0, "or fewer after %s", formatDuration(q.MaxWait))
 	kind.add(q.Exclusive, "exclusive")
 	kind.add(q.Priorities, "priorities")
 	kind.add(q.Temporary, "temporary")
@@ -168,7 +170,8 @@ func holdUps(q sluice.QueueInfo) (reasons phrases) {
 	reasons.add(waiting && q.Exclusive && hasRoom && q.Delayed > 0, "to keep its order, an exclusive queue stands still while a message backs off")
 	reasons.add(q.Parked > 0, "%s parked behind an earlier one with the same key", counted(q.Parked, "message"))
 	reasons.add(q.Parked >= limit.Parked, "that is the limit, so other keys wait too")
-	reasons.add(q.Delayed > 0 && q.Ready+q.InFlight == 0, "every message waits for its delay or backoff")
+	reasons.add(q.Delayed > 0 && q.Ready+q.InFlight == 0 && q.BatchSize == 0, "every message waits for its delay or backoff")
+	reasons.add(q.Delayed > 0 && q.Ready+q.InFlight == 0 && q.BatchSize > 0, "the next batch has %d of its %d messages", q.Delayed, q.BatchSize)
 	reasons.add(q.MaxCount > 0 && unsettled(q) >= q.MaxCount || q.MaxBytes > 0 && q.Bytes >= q.MaxBytes, "it is full, and rejects publishers")
 	return reasons
 }
@@ -181,7 +184,8 @@ func printQueuesAsJSON(queues ...sluice.QueueInfo) error {
 			QueueConfig: wire.QueueConfig{Name: q.Name, Patterns: q.Patterns, Exclusive: q.Exclusive, Priorities: q.Priorities,
 				Paused: q.Paused, MaxCount: q.MaxCount, MaxBytes: q.MaxBytes, TTLMs: q.TTL.Milliseconds(),
 				AckTimeoutMs: q.AckTimeout.Milliseconds(), MaxAttempts: q.MaxAttempts, BackoffMs: q.Backoff.Milliseconds(),
-				MaxBackoffMs: q.MaxBackoff.Milliseconds(), DeadLetter: q.DeadLetter, Memory: q.Memory, Temporary: q.Temporary},
+				MaxBackoffMs: q.MaxBackoff.Milliseconds(), DeadLetter: q.DeadLetter, Memory: q.Memory, Temporary: q.Temporary,
+				BatchSize: q.BatchSize, MaxWaitMs: q.MaxWait.Milliseconds()},
 			Ready: q.Ready, InFlight: q.InFlight, Delayed: q.Delayed, Parked: q.Parked, Bytes: q.Bytes,
 			OldestAgeMs: q.OldestAge.Milliseconds(), Delivered: q.Delivered, Redelivered: q.Redelivered, DeadLettered: q.DeadLettered,
 		}

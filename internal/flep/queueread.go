@@ -50,7 +50,14 @@ func (v queueView) appendDelivery(dst []byte, holder uint64, message *wire.Curso
 	if v.lines() {
 		return appendLine(dst, receipt, message)
 	}
+	endsBatch := message.Flags&wire.EndsBatch != 0
+	if endsBatch {
+		pairs++
+	}
 	return v.appendMessageAfter(dst, message, pairs, func(dst []byte) []byte {
+		if endsBatch {
+			dst = appendNumberField(dst, "ends_batch", 1)
+		}
 		if receipt != "" {
 			dst = appendTextField(dst, "receipt", receipt)
 		}

@@ -311,3 +311,28 @@ func TestQueuesAndCachesSurviveARestart(t *testing.T) {
 			*[$next $-1 $messages *[+p/a kept]]`)
 	})
 }
+
+func TestBufferedQueue(t *testing.T) {
+	c := start(t).dial()
+	c.script(`
+		> QUEUE.CREATE q BATCHSIZE 0
+		-…the batch size…
+		> QUEUE.CREATE q MAXWAIT 1s
+		-INVALID a maximum wait needs a batch size…
+		> queue.create q batchsize 3 maxwait 1h
+		+OK
+		> QUEUE.INFO q
+		${…"batch_size":3,"max_wait_ms":3600000,…
+		> PUBLISH #queue/q a
+		:1
+		> PUBLISH #queue/q b
+		:1
+		> QUEUE.FETCH q WAIT 0
+		*[]
+		> QUEUE.UPDATE q BATCHSIZE 2 MAXWAIT 0
+		+OK
+		> QUEUE.FETCH q AUTO FULL WAIT 20s`)
+	if got := c.read(); strings.Count(got, "ends_batch") != 1 || !matches(got, "…payload $a…ends_batch :1…payload $b…") {
+		t.Errorf("got %q", got)
+	}
+}
