@@ -20,7 +20,7 @@ func openPorts(options Options) (p ports, err error) {
 	if p.flep, err = listen(address); err != nil {
 		return p, err
 	}
-	if p.http, err = listenHTTP(options, portOf(address)); err != nil {
+	if p.http, err = listenHTTP(options, portOf(address), DefaultHTTP); err != nil {
 		for _, listener := range p.flep {
 			listener.Close()
 		}
@@ -32,14 +32,14 @@ func openPorts(options Options) (p ports, err error) {
 	return p, nil
 }
 
-func listenHTTP(options Options, flepPort string) ([]net.Listener, error) {
+func listenHTTP(options Options, flepPort, usual string) ([]net.Listener, error) {
 	const anyPort = "localhost:0"
 	if options.HTTP != "" {
 		return listen(options.HTTP)
 	} else if flepPort == "0" {
 		return listen(anyPort)
 	}
-	listeners, err := listen(DefaultHTTP)
+	listeners, err := listen(usual)
 	if err != nil && flepPort != portOf(DefaultListen) {
 		options.Logger.Warn("the usual HTTP port is not free, so this broker takes another", "error", err)
 		return listen(anyPort)

@@ -101,7 +101,7 @@ func (p *packer) add(item []byte) error {
 		return err
 	}
 	if len(p.topic) > 0 {
-		m.Topic = p.topic
+		m.Topic = append(m.Topic[:0], p.topic...) // the parser writes over it next time
 	}
 	switch {
 	case len(m.Topic) == 0:
@@ -150,6 +150,5 @@ func (c *call) answerBatch(outcomes []byte) error {
 	if err != nil {
 		return err
 	}
-	c.charge(len(body))
 	return c.answer(status, jsonType, append(body, '\n'))
 }

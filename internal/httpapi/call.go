@@ -53,6 +53,10 @@ func (c *call) allowWrite(size int) {
 // answer borrows body, and returns nil once the operating system has taken all of it.
 func (c *call) answer(status int, contentType string, body []byte) error {
 	c.answered = true
+	// While clients are slow to read, pages shrink and the broker holds large messages back.
+	c.charge(len(body))
+	buffer.CountOutput(len(body), 1)
+	defer buffer.CountOutput(len(body), -1)
 	c.allowWrite(len(body))
 	c.w.Header().Set("Content-Type", contentType)
 	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
@@ -61,14 +65,6 @@ func (c *call) answer(status int, contentType string, body []byte) error {
 		return err
 	}
 	return c.socket.Flush()
-}
-
-// answerRead is answer for what was read from the broker, and so may be large and can be asked for again.
-func (c *call) answerRead(contentType string, body []byte) error {
-	if !c.tryCharge(len(body), c.broker.FrameBudget().Limit()/4*3) {
-		return errNoMemory
-	}
-	return c.answer(http.StatusOK, contentType, body)
 }
 
 func (c *call) answerJSON(value any) error {

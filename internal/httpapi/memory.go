@@ -14,12 +14,17 @@ const (
 	memoryPoll = 10 * time.Millisecond
 )
 
-var errNoMemory = wire.Errorf(wire.Busy, "other requests and answers fill the broker's memory")
+// memoryShort says whether size more bytes would reach into the half of the frame budget that is
+// left to answers and to other protocols.
+func (c *call) memoryShort(size int) bool {
+	budget := c.broker.FrameBudget()
+	return budget.Used()+int64(size) > budget.Limit()/2
+}
 
-// tryCharge takes size bytes of the frame budget, if its use then stays within ceiling. One call at
-// a time may go beyond, or bodies that had each got a part could wait for one another for ever.
-func (c *call) tryCharge(size int, ceiling int64) bool {
-	if !c.overdrawn && c.charged+size > assuredBytes && c.broker.FrameBudget().Used()+int64(size) > ceiling {
+// tryCharge takes size bytes for a body. One call at a time may do so while memory is short, or
+// bodies that had each got a part could wait for one another for ever.
+func (c *call) tryCharge(size int) bool {
+	if !c.overdrawn && c.charged+size > assuredBytes && c.memoryShort(size) {
 		select {
 		case c.overdraft <- struct{}{}:
 			c.overdrawn = true
@@ -36,19 +41,17 @@ func (c *call) charge(size int) {
 	c.charged += size
 }
 
-// awaitCharge is for bodies, which leave half of the budget to answers and to other protocols.
 func (c *call) awaitCharge(size int) error {
-	ceiling := c.broker.FrameBudget().Limit() / 2
-	if c.tryCharge(size, ceiling) {
+	if c.tryCharge(size) {
 		return nil
 	}
 	ctx, cancel := c.waiting(c.options.MemoryWait)
 	defer cancel()
-	for !c.tryCharge(size, ceiling) {
+	for !c.tryCharge(size) {
 		select {
 		case <-time.After(memoryPoll):
 		case <-ctx.Done():
-			return errNoMemory
+			return wire.Errorf(wire.Busy, "other requests and answers fill the broker's memory; nothing was done")
 		}
 	}
 	return nil
@@ -66,7 +69,7 @@ func (c *call) releaseMemory() {
 
 // pageBytes is the size past which an answer takes no more items.
 func (c *call) pageBytes() int {
-	if budget := c.broker.FrameBudget(); budget.Used() > budget.Limit()/2 {
+	if c.memoryShort(0) {
 		return assuredBytes / 2
 	}
 	return limit.FetchBytes

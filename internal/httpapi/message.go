@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"net/http"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/msgjson"
@@ -59,11 +60,11 @@ func (c *call) answerMessage(frame *buffer.Buffer, r renderer) error {
 	}
 	if c.flag("raw") {
 		c.w.Header().Set("Content-Disposition", "attachment")
-		return c.answerRead(bytesType, at.Payload)
+		return c.answer(http.StatusOK, bytesType, at.Payload)
 	}
 	text := buffer.Get(0)
 	defer text.Release()
 	r.append(text, &at)
 	text.B = append(text.B, '\n')
-	return c.answerRead(jsonType, text.B)
+	return c.answer(http.StatusOK, jsonType, text.B)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"reflect"
 
 	"github.com/sluicemq/sluice/internal/broker"
@@ -65,7 +66,7 @@ func (c *call) answerPage(p *page, rest any) error {
 		p.text.B = append(p.text.B, ',')
 	}
 	p.text.B = append(append(p.text.B, fields[1:]...), '\n')
-	return c.answerRead(jsonType, p.text.B)
+	return c.answer(http.StatusOK, jsonType, p.text.B)
 }
 
 // walk offers what source has now to take, until that declines. ended says that no more can follow.

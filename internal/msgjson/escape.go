@@ -2,7 +2,7 @@ package msgjson
 
 import (
 	"bytes"
-	"fmt"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 )
@@ -15,6 +15,9 @@ func IsControl(r rune) bool {
 // appendString appends text, which must be UTF-8, as a JSON string. Unlike encoding/json, it
 // does not allocate, and it escapes all that IsControl covers, so JSON is safe on a terminal.
 func appendString(dst, text []byte) []byte {
+	if len(text) > longBytes {
+		dst = slices.Grow(dst, escapedSize(text))
+	}
 	dst = append(dst, '"')
 	start := 0
 	for i := 0; i < len(text); {
@@ -43,7 +46,24 @@ func appendEscape(dst []byte, r rune) []byte {
 	case '\t':
 		return append(dst, `\t`...)
 	}
-	return fmt.Appendf(dst, `\u%04x`, r)
+	const hex = "0123456789abcdef"
+	return append(dst, '\\', 'u', hex[r>>12&15], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+}
+
+// longBytes is where measuring a text costs less than growing its copy step by step, up to sixfold.
+const longBytes = 64 << 10
+
+// escapedSize is a little more than most texts need.
+func escapedSize(text []byte) int {
+	size := len(text) + 16
+	for _, b := range text {
+		if b == '"' || b == '\\' || b == '\n' || b == '\r' || b == '\t' {
+			size++
+		} else if b < ' ' || b == 0x7f {
+			size += len(`\u0000`) - 1
+		}
+	}
+	return size
 }
 
 // AppendHarmless appends compact JSON from encoding/json, and escapes the controls that it leaves.

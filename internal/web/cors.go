@@ -10,6 +10,7 @@ func shareWithOrigin(w http.ResponseWriter, r *http.Request) (answered bool) {
 		return false
 	}
 	header.Set("Access-Control-Allow-Origin", origin)
+	header.Del("Cross-Origin-Resource-Policy") // or a no-cors publish would be stored, and seem to fail
 	if r.Method != http.MethodOptions || r.Header.Get("Access-Control-Request-Method") == "" {
 		header.Set("Access-Control-Expose-Headers", "*")
 		return false

@@ -2,9 +2,9 @@ package pipe
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/msgjson"
 )
 
 // Format says how a message is written: by default, its payload and a newline. It remembers the
@@ -16,9 +16,8 @@ type Format struct {
 	Terminal bool // control characters are escaped
 	Receipts bool // a line starts with the receipt that settles the message
 
-	// Messages that were stored together share their time.
-	lastTime time.Time
-	timeText []byte
+	writer  msgjson.Writer
+	message msgjson.Message // kept for its buffers
 }
 
 // Append appends m.
@@ -45,7 +44,7 @@ func (f *Format) appendDetails(dst []byte, m *sluice.Message) []byte {
 	if m.Offset != sluice.NoOffset {
 		dst = append(strconv.AppendInt(dst, m.Offset, 10), '\t')
 	}
-	dst = append(f.appendTime(dst, m.Time()), '\t')
+	dst = append(f.writer.AppendTime(dst, m.Time().UnixNano()), '\t')
 	dst = append(AppendVisible(dst, []byte(m.Topic())), '\t')
 	if n := m.Attempt(); n > 0 {
 		dst = append(strconv.AppendInt(append(append(dst, attemptName(m)...), ' '), int64(n), 10), '\t')
@@ -65,12 +64,4 @@ func attemptName(m *sluice.Message) string {
 		return "failures"
 	}
 	return "attempt"
-}
-
-// appendTime writes every digit, so that times line up, sort as text, and can be read from exactly.
-func (f *Format) appendTime(dst []byte, at time.Time) []byte {
-	if !at.Equal(f.lastTime) {
-		f.lastTime, f.timeText = at, at.UTC().AppendFormat(f.timeText[:0], "2006-01-02T15:04:05.000000000Z")
-	}
-	return append(dst, f.timeText...)
 }

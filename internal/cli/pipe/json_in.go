@@ -1,190 +1,47 @@
 package pipe
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"reflect"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/sluicemq/sluice"
 	"github.com/sluicemq/sluice/internal/limit"
-	"github.com/sluicemq/sluice/internal/wire"
+	"github.com/sluicemq/sluice/internal/msgjson"
 )
 
 // EscapedLineBytes is the longest line that can hold a message: an escape takes six bytes for one.
 func EscapedLineBytes(messageBytes int) int { return 6 * (messageBytes + limit.FrameSlackBytes) }
 
-type jsonMessage struct {
-	Topic         string          `json:"topic"`
-	Payload       json.RawMessage `json:"payload"`
-	PayloadBase64 *[]byte         `json:"payload_base64"`
-	Headers       headers         `json:"headers"`
-	ID            text            `json:"id"`
-	Key           text            `json:"key"`
-	Reply         text            `json:"reply"`
-	Priority      int             `json:"priority"`
-	TTLMs         int64           `json:"ttl_ms"`
-	DelayMs       int64           `json:"delay_ms"`
-
-	// These describe one delivery, so a new publish has no use for them.
-	Offset      ignored `json:"offset"`
-	Time        ignored `json:"time"`
-	Dropped     ignored `json:"dropped"`
-	Interrupted ignored `json:"interrupted"`
-	Receipt     ignored `json:"receipt"`
-	Attempt     ignored `json:"attempt"`
-	Failures    ignored `json:"failures"`
-	Redelivered ignored `json:"redelivered"`
-
-	Event string `json:"event"`
-}
-
-// errEvent is for a line that [Output.Event] wrote.
-var errEvent = errors.New("the line is not a message")
-
-type ignored struct{}
-
-func (*ignored) UnmarshalJSON([]byte) error { return nil }
-
-// jsonParser reads objects as [Format] writes them. It keeps its buffers from line to line.
+// jsonParser reads lines as [Format] writes them.
 type jsonParser struct {
-	line    bytes.Reader
-	decoder *json.Decoder
-	message jsonMessage
-
+	parser      msgjson.Parser
 	hadPriority bool
 }
 
 // parse returns a message that is borrowed until the next call.
 func (p *jsonParser) parse(line []byte) (sluice.Publication, error) {
-	m := &p.message
-	*m = jsonMessage{Payload: m.Payload[:0]}
-	if err := p.decode(line); err != nil {
-		p.decoder = nil // it may hold the rest of the line
+	p.parser.Hint = ", or leave out --json to send each line as it is"
+	m, err := p.parser.Parse(line)
+	if err != nil {
 		return sluice.Publication{}, err
 	}
-	if m.Event != "" && len(m.Payload) == 0 && m.PayloadBase64 == nil {
-		return sluice.Publication{}, errEvent
-	}
 	p.hadPriority = p.hadPriority || m.Priority > 0
-	payload, err := m.payload()
-	return sluice.Publication{Topic: m.Topic, Payload: payload, Attributes: m.attributes()}, err
+	return sluice.Publication{Topic: string(m.Topic), Payload: m.Payload, Attributes: attributesOf(m)}, nil
 }
 
-func (p *jsonParser) decode(line []byte) error {
-	line = bytes.TrimSpace(line)
-	if !utf8.Valid(line) { // the decoder would replace such bytes in silence
-		return errors.New("not UTF-8: save the file as UTF-8, or put the bytes in payload_base64")
+func attributesOf(m *msgjson.Message) (all []sluice.Attribute) {
+	for _, header := range m.Headers {
+		all = append(all, sluice.Header(string(header.Name), string(header.Value)))
 	}
-	if !bytes.HasPrefix(line, []byte("{")) {
-		return errors.New("not a JSON object: JSON Lines has one on each line, which `jq -c '.[]'` makes of an array")
-	}
-	if p.line.Reset(line); p.decoder == nil {
-		p.decoder = json.NewDecoder(&p.line)
-		p.decoder.DisallowUnknownFields()
-	}
-	end := p.decoder.InputOffset() + int64(len(line))
-	err := p.decoder.Decode(&p.message)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		want := "a string"
-		if wrong.Type.ConvertibleTo(reflect.TypeFor[int]()) {
-			want = "a whole number, without quotes or a point"
-		}
-		return fmt.Errorf("the field %q must be %s", wrong.Field, want)
-	}
-	switch {
-	case err == nil && p.message.Event != "" && p.message.Event != "complete" && p.message.Event != "reset":
-		return errors.New(`unknown "event": put your data in "payload", or leave out --json to send each line as it is`)
-	case err != nil && strings.HasPrefix(err.Error(), "json: unknown field"):
-		return fmt.Errorf(`%s: put your data in "payload", or leave out --json to send each line as it is`, strings.TrimPrefix(err.Error(), "json: "))
-	case err != nil:
-		return fmt.Errorf("not a valid JSON object on one line: %w", err)
-	case p.decoder.InputOffset() < end:
-		return errors.New("text follows the JSON object: put one object on each line, with no comma after it")
-	}
-	return nil
-}
-
-func (m *jsonMessage) payload() ([]byte, error) {
-	switch {
-	case (len(m.Payload) == 0) == (m.PayloadBase64 == nil):
-		return nil, errors.New(`the object needs either "payload" or "payload_base64"`)
-	case m.PayloadBase64 != nil:
-		return *m.PayloadBase64, nil
-	case m.Payload[0] == 'n': // what jq makes of a missing field
-		return nil, errors.New(`"payload" is null: write "" for an empty message`)
-	case m.Payload[0] != '"':
-		return m.Payload, nil
-	case bytes.IndexByte(m.Payload, '\\') < 0:
-		return m.Payload[1 : len(m.Payload)-1], nil
-	}
-	var payload string
-	err := json.Unmarshal(m.Payload, &payload)
-	return []byte(payload), err
-}
-
-func (m *jsonMessage) attributes() []sluice.Attribute {
-	all := []sluice.Attribute(m.Headers)
 	add := func(set bool, attribute sluice.Attribute) {
 		if set {
 			all = append(all, attribute)
 		}
 	}
-	add(m.ID != "", sluice.ID(string(m.ID)))
-	add(m.Key != "", sluice.Key(string(m.Key)))
-	add(m.Reply != "", sluice.ReplyTo(string(m.Reply)))
+	add(len(m.ID) > 0, sluice.ID(string(m.ID)))
+	add(len(m.Key) > 0, sluice.Key(string(m.Key)))
+	add(len(m.Reply) > 0, sluice.ReplyTo(string(m.Reply)))
 	add(m.Priority != 0, sluice.Priority(m.Priority))
-	add(m.TTLMs != 0, sluice.TTL(wire.Duration(m.TTLMs)))
-	add(m.DelayMs != 0, sluice.Delay(wire.Duration(m.DelayMs)))
+	add(m.TTL != 0, sluice.TTL(m.TTL))
+	add(m.Delay != 0, sluice.Delay(m.Delay))
 	return slices.Clip(all)
-}
-
-// text is a string, {"base64":…}, or a number or boolean as it was written.
-type text string
-
-func (t *text) UnmarshalJSON(raw []byte) error {
-	switch raw[0] {
-	case '"', 'n':
-		return json.Unmarshal(raw, (*string)(t))
-	case '{', '[':
-		var binary struct{ Base64 *[]byte }
-		if err := json.Unmarshal(raw, &binary); err != nil || binary.Base64 == nil {
-			return errors.New(`a header, id or key must be a string or {"base64":"…"}`)
-		}
-		raw = *binary.Base64
-	}
-	*t = text(raw)
-	return nil
-}
-
-// headers is an object of texts and arrays of texts. It is read by token, to keep its order.
-type headers []sluice.Attribute
-
-func (h *headers) UnmarshalJSON(raw []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	if open, _ := decoder.Token(); open != nil && open != json.Delim('{') {
-		return errors.New(`"headers" must be an object of names and values`)
-	}
-	for decoder.More() {
-		name, _ := decoder.Token() // raw is known to be valid
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
-			return err
-		}
-		if value[0] != '[' {
-			value = slices.Concat([]byte("["), value, []byte("]"))
-		}
-		var values []text
-		if err := json.Unmarshal(value, &values); err != nil {
-			return err
-		}
-		for _, one := range values {
-			*h = append(*h, sluice.Header(fmt.Sprint(name), string(one)))
-		}
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/msgjson"
 )
 
 // Source yields the messages that a command was given to send. One goroutine uses it.
@@ -70,7 +71,7 @@ func (s *Source) Next() (sluice.Publication, error) {
 		if err != nil || !s.json {
 			return sluice.Publication{Payload: item}, err
 		}
-		if m, err := s.parser.parse(item); !errors.Is(err, errEvent) {
+		if m, err := s.parser.parse(item); !errors.Is(err, msgjson.ErrEvent) {
 			return m, err
 		}
 	}

@@ -1,6 +1,7 @@
 package pipe
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"testing/iotest"
 
 	"pgregory.net/rapid"
+
+	"github.com/sluicemq/sluice"
 )
 
 func payloads(s *Source) (all []string, err error) {
@@ -118,9 +121,12 @@ func TestBadJSONNamesTheCause(t *testing.T) {
 func TestJSONStringsAreValidAndSafeToShow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text") + "\u202e\u2028\x7f"
-		encoded := appendJSONString(nil, []byte(text))
-		var decoded string
-		if err := json.Unmarshal(encoded, &decoded); err != nil || decoded != text || Visible(string(encoded)) != string(encoded) {
+		if rapid.IntRange(0, 30).Draw(t, "length") == 30 {
+			text = strings.Repeat(text, 70<<10/len(text))
+		}
+		encoded := bytes.TrimSpace((&Format{JSON: true}).Append(nil, &sluice.Message{Payload: []byte(text)}))
+		var decoded struct{ Payload string }
+		if err := json.Unmarshal(encoded, &decoded); err != nil || decoded.Payload != text || Visible(string(encoded)) != string(encoded) {
 			t.Fatalf("got %q, %v", encoded, err)
 		}
 	})
