@@ -2,21 +2,27 @@
 TOOLS := $(CURDIR)/.tools/bin
 export PATH := $(TOOLS):$(PATH)
 
-.PHONY: build test lint cross bench peers clean
+.PHONY: build test test-ts lint cross bench peers clean
 .NOTPARALLEL:
 
 build:
 	CGO_ENABLED=0 go build -o bin/sluice ./cmd/sluice
 
-test: lint cross build peers
+test: lint cross build peers test-ts
 	scripts/tools.sh nc node
 	go test -race ./...
 	go test -C bench -race -count=1 ./...
 
+# Compiling the package and its tests is the type check.
+test-ts:
+	scripts/tools.sh typescript chromium openssl
+	cd clients/ts && npm test
+
 lint:
-	scripts/tools.sh lint
+	scripts/tools.sh lint typescript
 	"$(TOOLS)/golangci-lint" run ./...
 	cd bench && "$(TOOLS)/golangci-lint" run ./...
+	cd clients/ts && npm run --silent lint
 
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
@@ -28,9 +34,13 @@ bench: build peers
 	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" .
 	"$(TOOLS)/bench" $(value ARGS)
 
-peers:
+peers: bench/node/node_modules/.package-lock.json clients/ts/node_modules/.package-lock.json
+	cd clients/ts && npm run --silent build
 	scripts/tools.sh redis
 	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" github.com/nats-io/nats-server/v2
 
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund
+
 clean:
-	rm -rf bin .tools
+	rm -rf bin .tools clients/ts/build clients/ts/dist

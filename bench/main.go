@@ -31,6 +31,7 @@ type settings struct {
 	rounds     int
 	scale      float64 // multiplies every amount of data and every duration
 	dataDir    string
+	nodeScript string
 	profileDir string // empty for no profiles
 	list       bool
 }
@@ -77,6 +78,7 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 	systemNames := flags.String("systems", "", "run these `systems`, separated by commas: sluice, nats, nats-sync, redis, rabbitmq (default all)")
 	binary := flags.String("sluice", "bin/sluice", "the Sluice `binary`; the peers are found on PATH")
 	rabbitScript := flags.String("rabbitmq", "rabbitmq-server", "RabbitMQ's start `script`; without it the rows go on")
+	flags.StringVar(&s.nodeScript, "node", "bench/node/load.js", "the `script` that makes the load from Node.js")
 	flags.IntVar(&s.rounds, "rounds", 3, "how often to run everything")
 	flags.Float64Var(&s.scale, "scale", 1, "multiply all amounts of data and durations by this `factor`")
 	flags.StringVar(&s.dataDir, "dir", ".tools/data", "keep the brokers' data below this `folder`")

@@ -20,7 +20,7 @@ func TestEveryRowRunsOnEverySystem(t *testing.T) {
 
 	var report strings.Builder
 	args := []string{"-sluice", "../bin/sluice", "-dir", dir, "-rounds", "1", "-scale", "0.002",
-		"-rabbitmq", filepath.Join(dir, "missing")}
+		"-node", "node/load.js", "-rabbitmq", filepath.Join(dir, "missing")}
 	if err := run(t.Context(), args, &report, t.Output()); err != nil {
 		t.Fatal(err)
 	}

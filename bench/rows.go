@@ -74,7 +74,7 @@ func (r row) turns(systems []system) (turns []turn) {
 	return turns
 }
 
-func allRows() []row { return slices.Concat(topicAndLogRows(), queueRows()) }
+func allRows() []row { return slices.Concat(topicAndLogRows(), queueRows(), webRows()) }
 
 func topicAndLogRows() []row {
 	fastest := []string{natsName, redisName}
@@ -173,5 +173,22 @@ func queueRows() []row {
 		viaGosol("gosol-streaming", "gosol, streaming persistent, against the Go client",
 			streaming{size: smallMessageBytes, layout: oneLog, bytes: 2 * gigabyte}),
 		viaGosol("gosol-consume", "gosol, consume a backlog, against the Go client", drain{messages: 8_000_000}),
+	}
+}
+
+func webRows() []row {
+	peers := []string{natsName}
+	return []row{
+		{name: "ws-fan-out", title: "WebSocket, 1 to 1,000, deliveries", unit: perSecond, peers: peers, minRatio: 2,
+			workload: webFanOut{subscribers: 1000, duration: peerDuration, window: 4096}},
+		{name: "ws-idle", title: "memory, 10,000 idle WebSocket subscribers", unit: residentBytes, peers: peers, minRatio: 1,
+			workload: idleSubscribers{count: 10_000, rest: 7 * time.Second}},
+		{name: "node-durable", title: "streaming durable publish from Node.js", unit: perSecond, peers: peers, minRatio: 5,
+			workload: nodeStreaming{duration: peerDuration}},
+		{name: "node-live", title: "live, 1 to 1, in Node.js", unit: perSecond, peers: peers, minRatio: 2,
+			workload: nodeLive{duration: peerDuration}},
+		{name: "buffered", title: "buffered queue over JSON, produce to flush", unit: perSecond, peers: peers, minRatio: 1,
+			workload: bufferedThroughput{duration: peerDuration, maxAhead: 100_000},
+			forPeers: queueThroughput{queues: 1, consumers: 1, duration: peerDuration, maxAhead: 100_000}},
 	}
 }

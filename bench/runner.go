@@ -96,7 +96,7 @@ func measure(ctx context.Context, s settings, progress io.Writer) (results, erro
 // takeTurn runs one trial, and writes a line about it.
 func takeTurn(ctx context.Context, s settings, round int, r row, turn turn, progress io.Writer) sample {
 	fmt.Fprintf(progress, "%d/%d %-18s %-10s", round+1, s.rounds, r.name, turn.label)
-	t := &trial{system: turn.system, scale: s.scale}
+	t := &trial{system: turn.system, scale: s.scale, nodeScript: s.nodeScript}
 	if s.profileDir != "" {
 		t.profilePrefix = filepath.Join(s.profileDir, fmt.Sprintf("%s-%s-%d", r.name, turn.label, round+1))
 	}
@@ -121,6 +121,7 @@ func runTrial(ctx context.Context, t *trial, w workload, dataDir string) (value 
 	defer cancel()
 
 	t.site.stores = w.storedBytes() > 0
+	_, t.site.webSocket = w.(webWorkload)
 	if t.site.dir, err = os.MkdirTemp(dataDir, t.system.name()+"-"); err != nil {
 		return 0, err
 	}

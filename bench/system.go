@@ -46,14 +46,25 @@ type accompanied interface{ companionCommand(site) []string }
 
 // A site says where and how a broker is to run. The host is always loopback.
 type site struct {
-	dir                 string
-	port, companionPort int
-	stores              bool // whether the workload needs storage
+	dir                          string
+	port, webPort, companionPort int
+	stores                       bool // whether the workload needs storage
+	webSocket                    bool // and whether a WebSocket listener
 }
 
 const loopback = "127.0.0.1"
 
 func (s site) address() string { return fmt.Sprintf("%s:%d", loopback, s.port) }
+
+func (s site) webAddress() string { return fmt.Sprintf("%s:%d", loopback, s.webPort) }
+
+// A webSystem also takes subscribers over WebSocket.
+type webSystem interface {
+	// connectWeb is connect, with the same client library.
+	connectWeb(ctx context.Context, address string) (io.Closer, error)
+	// idleScript is what a subscriber to the topic says and hears on its one socket.
+	idleScript(topic string) idleScript
+}
 
 // Each family of workloads has an interface of its own, which connections implement if their system takes part.
 // Payloads are borrowed for the length of a call, in both directions.

@@ -36,6 +36,9 @@ func (natsSystem) version(ctx context.Context) (string, error) {
 func (n natsSystem) serveCommand(s site) ([]string, error) {
 	config := fmt.Sprintf("listen: %q\nmax_pending: 1GB\nwrite_deadline: \"60s\"\n", s.address())
 	command := []string{"nats-server", "--config", filepath.Join(s.dir, "nats.conf")}
+	if s.webSocket {
+		config += fmt.Sprintf("websocket {\nlisten: %q\nno_tls: true\n}\n", s.webAddress())
+	}
 	if s.stores {
 		command = append(command, "--jetstream", "--store_dir", s.dir)
 		config += fmt.Sprintf("jetstream {\nlimits { batch { timeout: %q } }\n", jetStreamAckTimeout)
@@ -48,9 +51,22 @@ func (n natsSystem) serveCommand(s site) ([]string, error) {
 }
 
 func (n natsSystem) connect(_ context.Context, address string) (io.Closer, error) {
+	return n.dial("nats://"+address, nats.WriteBufferSize(natsBufferBytes))
+}
+
+func (n natsSystem) connectWeb(_ context.Context, address string) (io.Closer, error) {
+	return n.dial("ws://" + address)
+}
+
+func (natsSystem) idleScript(topic string) idleScript {
+	const ping, pong = "PING\r\n", "PONG\r\n"
+	return idleScript{hello: `CONNECT {"verbose":false}` + "\r\nSUB " + topic + " 1\r\n" + ping, ready: pong, ping: ping, pong: pong}
+}
+
+func (n natsSystem) dial(url string, options ...nats.Option) (io.Closer, error) {
 	// The default handler prints. Errors reach the workload through calls and subscriptions.
 	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
-	connection, err := nats.Connect("nats://"+address, nats.NoReconnect(), nats.WriteBufferSize(natsBufferBytes), quiet)
+	connection, err := nats.Connect(url, append(options, nats.NoReconnect(), quiet)...)
 	if err != nil {
 		return nil, err
 	}

@@ -17,12 +17,16 @@ func (s sluiceSystem) version(ctx context.Context) (string, error) {
 }
 
 func (s sluiceSystem) serveCommand(at site) ([]string, error) {
-	return []string{s.binary, "serve", "--data", at.dir, "--listen", at.address()}, nil
+	return []string{s.binary, "serve", "--data", at.dir, "--listen", at.address(), "--http", at.webAddress()}, nil
 }
 
 func (sluiceSystem) connect(ctx context.Context, address string) (io.Closer, error) {
+	return connectSluice(ctx, address)
+}
+
+func connectSluice(ctx context.Context, address string, options ...sluice.Option) (io.Closer, error) {
 	// A reconnect would hide a fault. Errors reach the workload through calls and subscriptions.
-	client, err := sluice.Connect(ctx, address, sluice.WithReconnectRetries(0), sluice.WithErrorHandler(func(error) {}))
+	client, err := sluice.Connect(ctx, address, append(options, sluice.WithReconnectRetries(0), sluice.WithErrorHandler(func(error) {}))...)
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,7 @@ type trial struct {
 	system        system
 	site          site
 	scale         float64
+	nodeScript    string
 	profilePrefix string // empty for no profiles
 
 	broker, companion *process // nil while none runs
@@ -53,7 +54,7 @@ func (t *trial) start(ctx context.Context) error {
 
 // launch takes a new port, so that no client of an earlier process finds this one.
 func (t *trial) launch() error {
-	if err := pickFreePorts(&t.site.port, &t.site.companionPort); err != nil {
+	if err := pickFreePorts(&t.site.port, &t.site.webPort, &t.site.companionPort); err != nil {
 		return err
 	}
 	command, err := t.system.serveCommand(t.site)
@@ -125,7 +126,11 @@ func (t *trial) whenReady(ctx context.Context, probe func(client io.Closer) erro
 
 // connect opens a connection for one family of workloads. It is closed when the broker ends.
 func connect[Client any](ctx context.Context, t *trial) (client Client, err error) {
-	connection, err := t.system.connect(ctx, t.site.address())
+	return connectBy[Client](ctx, t, t.system.connect, t.site.address())
+}
+
+func connectBy[Client any](ctx context.Context, t *trial, dial func(context.Context, string) (io.Closer, error), address string) (client Client, err error) {
+	connection, err := dial(ctx, address)
 	if err != nil {
 		return client, err
 	}

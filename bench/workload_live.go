@@ -16,6 +16,7 @@ type liveThroughput struct {
 	size, subscribers int
 	duration          time.Duration
 	window            int64 // if set, it replaces the client's own liveWindow
+	overWebSocket     bool  // for the subscribers
 }
 
 func (liveThroughput) storedBytes() int64 { return 0 }
@@ -36,6 +37,7 @@ func (w liveThroughput) run(ctx context.Context, t *trial) (float64, error) {
 	subscribers := make([]*liveSubscriber, w.subscribers)
 	for i := range subscribers {
 		subscribers[i] = newLiveSubscriber(w.size, step, fail)
+		subscribers[i].overWebSocket = w.overWebSocket
 		if err := subscribers[i].join(ctx, t); err != nil {
 			return 0, err
 		}
@@ -121,6 +123,8 @@ type liveSubscriber struct {
 	step    int64 // progress is reported in multiples of this
 	fail    func(error)
 	observe func(sequence int64) // optional
+	// overWebSocket needs a webSystem.
+	overWebSocket bool
 
 	next, nextReport int64 // only for receive
 	reported         atomic.Int64
@@ -132,7 +136,11 @@ func newLiveSubscriber(size int, step int64, fail func(error)) *liveSubscriber {
 }
 
 func (s *liveSubscriber) join(ctx context.Context, t *trial) error {
-	client, err := connect[liveClient](ctx, t)
+	dial, address := t.system.connect, t.site.address()
+	if s.overWebSocket {
+		dial, address = t.system.(webSystem).connectWeb, t.site.webAddress()
+	}
+	client, err := connectBy[liveClient](ctx, t, dial, address)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,41 @@
+// Sluice's npm package as `npm run build` leaves it, over TCP.
+import { connect } from '../../clients/ts/dist/esm/node.js';
+
+export const liveWindow = 4096;
+
+function fail(error) {
+  throw error;
+}
+
+// A reconnect would hide a fault.
+const open = (address) => connect(address, { reconnectRetries: 0, onError: (error) => setImmediate(fail, error) });
+
+export async function stream(address, log, fill) {
+  const client = await open(address);
+  let acknowledged = 0;
+  const stream = client.stream((error, { offset }, sequence) => {
+    if (error || offset !== sequence) throw error ?? new Error(`message ${sequence} was stored at offset ${offset}`);
+    acknowledged++;
+  });
+  return {
+    async send(from, to) {
+      for (let i = from; i < to; i++) if (!stream.publish(log, fill(i), i)) await stream.ready();
+    },
+    async finish(count) {
+      await stream.flush();
+      if (acknowledged !== count) throw new Error(`${count} messages were sent and ${acknowledged} acknowledged`);
+    },
+  };
+}
+
+export async function subscribe(address, topic, receive) {
+  const client = await open(address);
+  await client.subscribe(topic, (message) => receive(message.payload), { overflow: 'block' });
+}
+
+export async function caster(address, topic, fill) {
+  const client = await open(address);
+  return async (from, to) => {
+    for (let i = from; i < to; i++) if (!client.publishDirect(topic, fill(i))) await client.ready();
+  };
+}
