@@ -68,14 +68,19 @@ func (b *Broker) admitsWhenTight(s *span) bool {
 	first, _ := s.split(1)
 	_, memoryBytes := first.cost()
 	over := b.memoryUsed() + memoryBytes - b.budgets.sinks.Limit()
-	if over <= 0 || over > b.budgets.sinks.Limit()/2 {
-		return over <= 0
+	if over <= 0 {
+		return true
 	}
 	for _, t := range s.targets {
-		if t.memory || t.kind == cacheKind {
-			if c, ok := b.appliedSink(t).(*cache.Cache); !ok || !c.Replaces(first.topic()) {
-				return false
-			}
+		if !t.memory && t.kind != cacheKind {
+			continue
+		}
+		c, ok := b.appliedSink(t).(*cache.Cache)
+		if !ok {
+			return false
+		}
+		if growth, known := c.Growth(first.topic(), len(first.records)); !known || growth > 0 && over > b.budgets.sinks.Limit()/2 {
+			return false
 		}
 	}
 	return true

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
 
 	"github.com/sluicemq/sluice/internal/limit"
@@ -41,6 +42,9 @@ func (b *Broker) sequenceCreate(d *definition, owner *Owner) error {
 	if err := d.complete(); err != nil {
 		return err
 	}
+	if err := b.overlay.checkDeadLetters(d); err != nil {
+		return err
+	}
 	if len(b.overlay.targets) >= limit.Sinks {
 		return wire.Errorf(wire.Limit, "there are %d logs, queues and caches, which is the limit", limit.Sinks)
 	}
@@ -48,9 +52,22 @@ func (b *Broker) sequenceCreate(d *definition, owner *Owner) error {
 	d.ID, d.Epoch = b.overlay.lastID, newEpoch()
 	b.pipeline.durable.define(d)
 	t := newTarget(d.clone())
-	t.own(owner)
+	if t.own(owner); d.Queue != nil {
+		delete(b.overlay.endedQueues, t.name)
+	}
 	b.addTarget(t)
 	return nil
+}
+
+// sequenceImplicit is sequenceCreate for a sink's first use. A late send to a temporary queue must not
+// bring it back as a durable one, which would stay for good and keep its returning owner out.
+func (b *Broker) sequenceImplicit(d *definition) error {
+	if name := d.basics().sinkName; name.kind == queueKind {
+		if _, ended := b.overlay.endedQueues[name.name]; ended {
+			return wire.Errorf(wire.NoQueue, "%v was temporary, and has ended", name)
+		}
+	}
+	return b.sequenceCreate(d, nil)
 }
 
 // newEpoch is small enough for any JSON reader to keep exact, and never 0.
@@ -62,7 +79,7 @@ func (b *Broker) update(name sinkName, edit func(*target, *definition) error) er
 		d := t.clone()
 		err := edit(t, d)
 		if err == nil {
-			err = d.complete()
+			err = cmp.Or(d.complete(), b.overlay.checkDeadLetters(d))
 		}
 		if err != nil {
 			return err
@@ -71,6 +88,8 @@ func (b *Broker) update(name sinkName, edit func(*target, *definition) error) er
 			return wire.Errorf(wire.Invalid, "%v cannot be renamed, or moved between memory and disk", name)
 		}
 		b.pipeline.durable.define(d)
+		b.overlay.countSource(t.definition, -1)
+		b.overlay.countSource(d, 1)
 		b.router.replaceTarget(t, d.clone())
 		return nil
 	})
@@ -85,7 +104,9 @@ func (b *Broker) delete(name sinkName) error {
 
 func (b *Broker) sequenceDelete(t *target) {
 	b.pipeline.durable.delete(t.ID)
-	t.own(nil)
+	if t.own(nil); t.Queue != nil && t.Queue.Temporary && len(b.overlay.endedQueues) < limit.Sinks {
+		b.overlay.endedQueues[t.name] = b.uptime()
+	}
 	b.removeTarget(t)
 }
 

@@ -70,7 +70,7 @@ func (o *Options) budgets() budgets {
 	rest := o.MemoryBytes - min((maxClosedForPublish+1)*int64(o.JournalFileBytes), o.MemoryBytes/2)
 	return budgets{
 		live:      live.NewPool(rest / 8 * 3),
-		readAhead: buffer.NewBudget(rest / 8),
+		readAhead: buffer.NewBudget(rest / 4),
 		frames:    buffer.NewBudget(max(rest/4, 2*int64(o.MaxMessageBytes+limit.FrameSlackBytes))),
 		sinks:     buffer.NewBudget(rest / 8 * 3),
 	}

@@ -11,15 +11,17 @@ import (
 // overlay is what the sequencer expects to be true once all that it has decided is applied. It is
 // disposable: resetOverlay rebuilds it from what is applied. Broker.mu covers it.
 type overlay struct {
-	leading      bool
-	term         uint64
-	time         int64 // of the last run
-	lastID       uint64
-	targets      map[sinkName]*target
-	producers    map[string]*producer
-	outcomeBytes int
-	ids          dedupe.IDs
-	memoryFull   *wire.Error // made once, so that neighbours share an outcome
+	leading        bool
+	term           uint64
+	time           int64 // of the last run
+	lastID         uint64
+	targets        map[sinkName]*target
+	producers      map[string]*producer
+	outcomeBytes   int
+	ids            dedupe.IDs
+	durableSources map[string]int   // how many durable queues name each dead-letter queue
+	endedQueues    map[string]int64 // temporary ones, and the uptime at which they ended
+	memoryFull     *wire.Error      // made once, so that neighbours share an outcome
 }
 
 // target is a sink as the router and the sequencer see it.
@@ -47,12 +49,36 @@ func (b *Broker) appliedSink(t *target) sink.Sink {
 
 func (b *Broker) addTarget(t *target) {
 	b.overlay.targets[t.sinkName] = t
+	b.overlay.countSource(t.definition, 1)
 	b.router.addTarget(t)
 }
 
 func (b *Broker) removeTarget(t *target) {
 	delete(b.overlay.targets, t.sinkName)
+	b.overlay.countSource(t.definition, -1)
 	b.router.removeTarget(t)
+}
+
+func (o *overlay) countSource(d *definition, step int) {
+	if q := d.Queue; q != nil && !q.Memory {
+		if o.durableSources[q.DeadLetter] += step; o.durableSources[q.DeadLetter] == 0 {
+			delete(o.durableSources, q.DeadLetter)
+		}
+	}
+}
+
+// checkDeadLetters keeps a durable queue's dead letters out of memory-only queues.
+func (o *overlay) checkDeadLetters(d *definition) error {
+	if d.Queue == nil {
+		return nil
+	}
+	if dead := o.targets[sinkName{queueKind, d.Queue.DeadLetter}]; !d.Queue.Memory && dead != nil && dead.memory {
+		return wire.Errorf(wire.Invalid, "queue %q is durable, but its dead-letter %v is memory-only; delete that or name another", d.Queue.Name, dead.sinkName)
+	}
+	if d.Queue.Memory && o.durableSources[d.Queue.Name] > 0 {
+		return wire.Errorf(wire.Invalid, "queue %q takes the dead letters of a durable queue, so it cannot be memory-only", d.Queue.Name)
+	}
+	return nil
 }
 
 // resetOverlay starts sequencing. The committer calls it, with mu held, when every entry is applied.
@@ -64,6 +90,7 @@ func (b *Broker) resetOverlay() {
 	*o = overlay{
 		leading: true, term: max(o.term, a.term), time: max(o.time, a.time), lastID: a.lastID,
 		targets: map[sinkName]*target{}, producers: map[string]*producer{},
+		durableSources: map[string]int{}, endedQueues: map[string]int64{},
 		memoryFull: wire.Errorf(wire.Full, "caches and memory-only sinks fill their %d bytes; limit them, or give the broker more memory", b.budgets.sinks.Limit()),
 	}
 	for _, s := range a.sinks {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -153,24 +154,27 @@ func (p *Publisher) sequence(plan *plan, batch wire.Batch, answer *step) error {
 // makeMissing makes the sinks that the batch needs, and routes it again. A message whose sink cannot
 // be made is rejected with the reason.
 func (b *Broker) makeMissing(p *plan, records []byte, defaults QueueDefaults) (made []*target) {
-	refusal := b.space.refuse(0)
+	refusals := map[string]*wire.Error{} // by topic
 	for _, name := range p.missing {
-		if b.overlay.targets[name] == nil && refusal == nil {
-			d := name.implicit()
-			if d.Queue != nil {
-				*d.Queue = defaults.For(name.name)
-			}
-			if err := b.sequenceCreate(d, nil); err != nil {
-				refusal = wire.AsError(err)
-			} else {
-				made = append(made, b.overlay.targets[name])
-			}
+		if b.overlay.targets[name] != nil || refusals[name.ownTopic()] != nil {
+			continue
+		}
+		d := name.implicit()
+		if d.Queue != nil {
+			*d.Queue = defaults.For(name.name)
+		}
+		if full := b.space.refuse(0); full != nil {
+			refusals[name.ownTopic()] = full
+		} else if err := b.sequenceImplicit(d); err != nil {
+			refusals[name.ownTopic()] = wire.AsError(err)
+		} else {
+			made = append(made, b.overlay.targets[name])
 		}
 	}
 	_ = b.route(p, records, false)
 	for i := range p.spans {
-		if s := &p.spans[i]; refusal != nil && s.err != nil && (s.err.Code == wire.NoLog || s.err.Code == wire.NoQueue) {
-			s.err = refusal
+		if s := &p.spans[i]; s.err != nil && (s.err.Code == wire.NoLog || s.err.Code == wire.NoQueue) {
+			s.err = cmp.Or(refusals[string(s.topic())], s.err)
 		}
 	}
 	return made

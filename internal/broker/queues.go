@@ -31,7 +31,7 @@ func (b *Broker) UseQueue(config wire.QueueConfig) error {
 		if b.overlay.targets[name] != nil {
 			return nil
 		}
-		return b.sequenceCreate(&definition{Queue: &config}, nil)
+		return b.sequenceImplicit(&definition{Queue: &config})
 	})
 }
 
@@ -204,9 +204,11 @@ func (b *Broker) Redrive(name string, count int64) (moved int64, err error) {
 		count = math.MaxInt64
 	}
 	found, end := q.DeadLetters()
-	if dead, err := b.queue(name + queue.DeadSuffix); found == 0 && err == nil {
+	if dead, err := b.queue(q.DeadLetterQueue()); found == 0 && err == nil {
+		if found, end = dead.DeadLetters(); found > 0 && dead.Name() != name+queue.DeadSuffix {
+			return 0, wire.Errorf(wire.Invalid, "queue %q sends its dead letters to %q, where others may too; redrive that one", name, dead.Name())
+		}
 		q = dead
-		_, end = q.DeadLetters()
 	}
 	for taken := int64(1); taken > 0 && moved < count && err == nil; moved += taken {
 		var leaving int

@@ -65,7 +65,7 @@ func (b *Broker) measureSpace() {
 		usable -= taken
 	}
 	if !s.reserved {
-		usable = -1
+		usable = -marginFiles * fileBytes
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -119,7 +119,7 @@ func (b *Broker) dropReserve() (dropped bool) {
 	defer s.reserveMu.Unlock()
 	s.reserved, s.lastFull = false, time.Now()
 	b.mu.Lock()
-	s.usable = -1
+	s.usable = -marginFiles * int64(b.options.JournalFileBytes)
 	b.mu.Unlock()
 	return b.options.Disk.Remove(reserveName) == nil
 }

@@ -46,7 +46,10 @@ func (b *Broker) tendLoop() {
 			if q.HasChanges() {
 				err = errors.Join(err, b.submitChange(maxClosed, func() error { return b.takeQueueChanges(q) }))
 			}
-			if err = errors.Join(err, moveErr); wire.CodeOf(err) == wire.Damaged && time.Since(complained) > time.Minute {
+			if code := wire.CodeOf(moveErr); code != wire.DiskFull && code != wire.Full { // the queue knows of those
+				err = errors.Join(err, moveErr)
+			}
+			if code := wire.CodeOf(err); (code == wire.Damaged || code == wire.Limit) && time.Since(complained) > time.Minute {
 				complained = time.Now()
 				b.options.Logger.Error("a queue cannot move on", "queue", q.Name(), "error", err)
 			}
@@ -128,6 +131,10 @@ func (b *Broker) journalMoves(q *queue.Queue, m *queue.Moves) error {
 			})
 			first = end
 		}
+		if err := b.roomForDeadLetters(spans); err != nil {
+			m.Postpone()
+			return err
+		}
 		if !m.Commit() {
 			return nil
 		}
@@ -140,12 +147,33 @@ func (b *Broker) journalMoves(q *queue.Queue, m *queue.Moves) error {
 	})
 }
 
+// roomForDeadLetters lets them go a little beyond where publishes are refused, since the space of their
+// originals comes back. They are larger than those, so without a bound they could take all there is.
+func (b *Broker) roomForDeadLetters(spans []span) error {
+	var diskBytes, memoryBytes int64
+	for i := range spans {
+		if spans[i].deadLetters {
+			onDisk, inMemory := spans[i].cost()
+			diskBytes, memoryBytes = diskBytes+onDisk, memoryBytes+inMemory
+		}
+	}
+	if memoryBytes > 0 && b.memoryUsed() > b.budgets.sinks.Limit()/4*5 {
+		return b.overlay.memoryFull
+	}
+	if diskBytes > 0 {
+		if err := b.space.refuse(diskBytes - int64(b.options.JournalFileBytes)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // destination finds or makes the queue that a message moves to, even if implicit creation is off.
 func (b *Broker) destination(source *target, place queue.Place) (*target, error) {
 	name := sinkName{queueKind, place.To}
 	if b.overlay.targets[name] == nil {
 		config, owner := wire.QueueConfig{Name: place.To}, (*Owner)(nil)
-		if place.DeadLetter && source.hasOwnDeadLetters() {
+		if place.DeadLetter && source.hasOwnDeadLetters() && b.overlay.durableSources[place.To] == 0 {
 			config.Memory, config.Temporary, owner = source.memory, source.Queue.Temporary, source.owner
 		}
 		if err := b.sequenceCreate(&definition{Queue: &config}, owner); err != nil {

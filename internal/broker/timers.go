@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"maps"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/sink"
 )
 
@@ -103,6 +105,8 @@ func (b *Broker) expire(t *ticks) {
 		if t.count%producerExpiryTicks == 0 {
 			b.expireProducers(b.uptime())
 			b.overlay.ids.Expire(b.uptime())
+			longAgo := b.uptime() - int64(limit.DeduplicationTime)
+			maps.DeleteFunc(b.overlay.endedQueues, func(_ string, at int64) bool { return at < longAgo })
 		}
 		return nil
 	})

@@ -135,7 +135,9 @@ func (c *Cache) add(run wire.Run) {
 			c.tell(name, record.Topic, one)
 		}
 	}
-	c.oldest = min(c.oldest, run.Time)
+	if c.oldest = min(c.oldest, run.Time); run.Time < c.saving.expiredBefore {
+		c.saving.expiredBefore, c.saving.rewrite = 0, true // the clock went back, and loading must not skip these
+	}
 	c.account(added, replaced)
 }
 
@@ -145,12 +147,15 @@ func (c *Cache) account(added, removed int64) {
 	c.home.Memory.Take(int(added - removed))
 }
 
-// Replaces reports whether a message on name would only take the place of another.
-func (c *Cache) Replaces(name []byte) bool {
+// Growth returns how much memory a record would add, or false if the cache does not have its topic.
+func (c *Cache) Growth(name []byte, recordBytes int) (bytes int64, known bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e, _ := c.topics.Get(string(name))
-	return len(e.messages) == c.config.Depth
+	e, known := c.topics.Get(string(name))
+	if bytes = int64(wire.RunHeaderSize + recordBytes + MessageBytes); len(e.messages) == c.config.Depth {
+		bytes -= sizeOf(e.messages[0])
+	}
+	return bytes, known
 }
 
 // shorten removes from each topic as many of its oldest messages as drop says.

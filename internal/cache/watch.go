@@ -14,7 +14,7 @@ const (
 	// changedTopicBytes is the memory that a waiting topic takes besides its name.
 	changedTopicBytes = 64
 	// Snapshots keep replaced messages alive. Past twice the cache's size plus this, one that has
-	// not been read for stalledAfter is given up.
+	// not been read for stalledAfter is given up, and past twice as much, any.
 	pinnedSlackBytes = 16 << 20
 	stalledAfter     = int64(time.Second)
 )
@@ -109,13 +109,14 @@ func (c *Cache) Notify() {
 		return
 	}
 	c.checkedBytes = c.replacedBytes
-	allowed := 2*c.bytes + pinnedSlackBytes
+	share := 2*c.bytes + pinnedSlackBytes
+	allowed := share
 	for r := range c.readers {
 		s := r.snapshot
 		if s == nil {
 			continue
 		}
-		if allowed -= min(s.bytes, c.replacedBytes-s.replacedBytes); allowed >= 0 || r.now().UnixNano()-s.lastRead < stalledAfter {
+		if allowed -= min(s.bytes, c.replacedBytes-s.replacedBytes); allowed >= 0 || allowed >= -share && r.now().UnixNano()-s.lastRead < stalledAfter {
 			continue
 		}
 		if r.restart(); !r.options.Watch {

@@ -29,6 +29,9 @@ type batch struct {
 	acked    bool
 	orphaned bool // all who had it left without acknowledging
 	rejected []message
+	// What a retry leaves for whoever gets the batch if it is orphaned, or after a restart.
+	failures uint16
+	due      int64
 }
 
 // member is a consumer's place in a buffered queue.
@@ -58,8 +61,9 @@ type turn struct {
 	due      int64
 }
 
-func (d *dispatcher) join(h *holder) {
-	h.member = &member{turns: map[uint64]*turn{}, deadline: never}
+func (d *dispatcher) join(h *holder, now int64) {
+	h.member = &member{turns: map[uint64]*turn{}}
+	d.restartClock(h, now)
 	if len(d.consumers) > 0 {
 		h.from = d.released()
 	}
@@ -100,6 +104,8 @@ func (d *dispatcher) settleBatched(h *holder, m *message, s *wire.Settlement, no
 	}
 	turn.next, turn.bytes, turn.left, turn.again, turn.failed = turn.ids.First, 0, turn.ids.Len(), true, nil
 	turn.due, turn.delay, h.retries = now+int64(turn.delay), 0, append(h.retries, turn)
+	turn.batch.failures, turn.batch.due = turn.failures, turn.due
+	d.issue(opFail, 0, turn.ids.First, uint64(turn.failures), uint64(retried), uint64(turn.due))
 }
 
 // reject has m dead-lettered when its batch is removed.
@@ -177,26 +183,37 @@ func (d *dispatcher) expel(h *holder, cause error, now int64) {
 	h.wake()
 }
 
-// tendBatches expels consumers that have stopped settling, and releases a partial batch that has
-// waited long enough. It does so only for a consumer that is ready, so short batches never pile up.
+// tendBatches expels consumers that have stopped settling, and sees to a partial batch.
 func (d *dispatcher) tendBatches(src records, now int64) (done bool) {
 	for _, h := range slices.Clone(d.consumers) {
-		if h.count > 0 && h.deadline <= now {
-			d.expel(h, wire.Errorf(wire.Timeout, "the consumer of queue %q did not acknowledge its batch in time", d.config.Name), now)
-		} else if h.count > 0 {
+		switch {
+		case h.idle && h.count == 0:
+		case h.deadline > now:
 			d.wake(h.deadline)
+		case h.count > 0 || d.hasBatch(h, now): // also one that does not even read what it is owed
+			d.expel(h, wire.Errorf(wire.Timeout, "the consumer of queue %q did not acknowledge its batch in time", d.config.Name), now)
+		default:
+			d.restartClock(h, now)
 		}
 	}
+	return !slices.ContainsFunc(d.idle, func(h *holder) bool { _, behind := d.nextBatch(h); return !behind }) || d.releasePartial(src, now)
+}
+
+// releasePartial releases a partial batch that has waited long enough. It is called only for a consumer
+// that is ready for it, so short batches never pile up. It returns false if it stopped for a read.
+func (d *dispatcher) releasePartial(src records, now int64) (done bool) {
 	l, released := d.lane(0), d.released()
-	if d.config.MaxWaitMs == 0 || released == l.next || d.broadcast.releaseIn > d.applied || d.config.Paused ||
-		!slices.ContainsFunc(d.idle, func(h *holder) bool { _, behind := d.nextBatch(h); return !behind }) {
+	if d.config.MaxWaitMs == 0 || released == l.next || d.broadcast.releaseIn > d.applied || d.config.Paused {
 		return true
 	}
-	s, ok := src.lookup(l, released, 1)
-	if !ok {
-		return false
+	if l.headAt == 0 || l.headID != released {
+		s, ok := src.lookup(l, released, 1)
+		if !ok {
+			return false
+		}
+		l.headID, l.headAt = released, s.time+int64(wire.Duration(d.config.MaxWaitMs))
 	}
-	if l.headID, l.headAt = released, s.time+int64(wire.Duration(d.config.MaxWaitMs)); l.headAt > now {
+	if l.headAt > now {
 		d.wake(l.headAt)
 	} else {
 		d.broadcast.releaseIn = d.issue(opRelease, l.next)

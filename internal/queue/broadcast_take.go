@@ -40,7 +40,8 @@ func (t *taking) takeBatches() (done bool) {
 	// A fetch has only the one frame, so it gets the whole batch in that.
 	for t.out.Size() < t.maxBytes || h.lease > 0 && h.sending != nil {
 		if h.sending == nil && !t.startTurn(l) {
-			return true
+			_, behind := t.nextBatch(h)
+			return behind || !h.idle || t.releasePartial(t.src, t.now)
 		}
 		if h.lease > 0 && t.out.Size() > limit.FetchedBatchBytes {
 			t.out.Finish().Release()
@@ -74,7 +75,6 @@ func (t *taking) startTurn(l *lane) bool {
 		return false
 	}
 	if !t.hasBatch(h, t.now) {
-		t.awaitPartial(l)
 		return !t.makeIdle(h)
 	}
 	if len(h.retries) > 0 {
@@ -88,17 +88,19 @@ func (t *taking) startTurn(l *lane) bool {
 	}
 	b, _ := t.broadcast.open.Get(ids.First)
 	if b == nil {
-		b = &batch{ids: ids}
+		b = &batch{ids: ids, failures: l.retries[ids.First].failures}
 		t.broadcast.open.Set(ids.First, b)
 	}
+	var failures uint16
 	if b.owing == 0 {
+		failures = b.failures
 		for _, other := range t.consumers {
 			b.owing += int(flag(other.from <= ids.First))
 		}
 		t.broadcast.inFlight += int64(ids.Len())
 	}
 	l.cursor, h.todo[0].First = max(l.cursor, ids.End), ids.End
-	h.sending = &turn{batch: b, next: ids.First, left: ids.Len()}
+	h.sending = &turn{batch: b, next: ids.First, left: ids.Len(), failures: failures}
 	h.turns[ids.First] = h.sending
 	return true
 }
@@ -115,7 +117,19 @@ func (d *dispatcher) hasBatch(h *holder, now int64) bool {
 		return h.retries[0].due <= now
 	}
 	ids, ok := d.nextBatch(h)
-	return ok && d.mayOpen(ids)
+	if !ok {
+		return false
+	}
+	due := d.lane(0).retries[ids.First].due
+	if b, open := d.broadcast.open.Get(ids.First); open && b.owing > 0 {
+		return true
+	} else if open {
+		due = b.due
+	}
+	if due > now {
+		d.wake(due)
+	}
+	return due <= now && d.mayOpen(ids)
 }
 
 // offerBatches wakes every idle consumer that has a batch to start on.
@@ -125,19 +139,11 @@ func (d *dispatcher) offerBatches(now int64) {
 	}
 	d.idle = slices.DeleteFunc(d.idle, func(h *holder) bool {
 		if h.idle = !d.hasBatch(h, now); !h.idle {
+			if h.count == 0 {
+				d.restartClock(h, now)
+			}
 			h.wake()
 		}
 		return !h.idle
 	})
-}
-
-// awaitPartial sees that tendBatches looks at a partial batch that a consumer is ready for.
-func (t *taking) awaitPartial(l *lane) {
-	if released := t.released(); t.config.MaxWaitMs > 0 && released < l.next && t.broadcast.releaseIn <= t.applied {
-		if l.headAt != 0 && l.headID == released {
-			t.wake(l.headAt)
-		} else {
-			t.wake(t.now + nudgeAfter)
-		}
-	}
 }

@@ -65,8 +65,12 @@ func (b *Browser) Next(maxBytes int) (*buffer.Buffer, error) {
 		q.mu.Lock()
 		want, ended := l.unsettled.from(l.ids.First), q.ended
 		failures := l.retries[want.First].failures
-		if len(l.retries) > 0 {
-			want.End = want.First + 1 // each may have its own count
+		if len(l.retries) > 0 { // a delivery has one count of failures
+			end := want.First + 1
+			for end < min(want.End, want.First+4*pageMessages) && l.retries[end].failures == failures {
+				end++
+			}
+			want.End = end
 		}
 		q.mu.Unlock()
 		if ended != nil {

@@ -49,11 +49,12 @@ func (q *Queue) bind(h *holder) (*Consumer, error) {
 	}
 	h.id = 1 + rand.Uint64N(1<<53-1)
 	q.mu.Lock()
-	defer q.unlock(q.now(), false)
+	now := q.now()
+	defer q.unlock(now, false)
 	if q.ended != nil {
 		return nil, q.ended
 	}
-	if err := q.d.bind(h); err != nil {
+	if err := q.d.bind(h, now); err != nil {
 		return nil, err
 	}
 	return &Consumer{queue: q, dispatcher: q.d, holder: h}, nil

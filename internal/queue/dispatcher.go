@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/limit"
@@ -23,15 +24,17 @@ type dispatcher struct {
 	config *wire.QueueConfig
 
 	// A message behind its lane's cursor is settled, held by a consumer, or in one of these.
-	again     ordered              // to be delivered before any further message of its lane
-	waiting   ordered              // backing off
-	unsaved   []failed             // their failure is not yet applied, so a redelivery would miscount
-	keys      map[uint64][]message // busy keys, and the messages parked behind each
-	parked    int
-	ripening  ordered   // delayed, and due soon
-	leaving   []message // on their way to another lane or queue
-	held      int
-	othersHas func() int // how many open messages all queues have
+	again       ordered              // to be delivered before any further message of its lane
+	waiting     ordered              // backing off
+	unsaved     []failed             // their failure is not yet applied, so a redelivery would miscount
+	keys        map[uint64][]message // busy keys, and the messages parked behind each
+	parked      int
+	ripening    ordered   // delayed, and due soon
+	leaving     []message // on their way to another lane or queue
+	held        int
+	postponed   []message // dead letters for which there was no room
+	postponedTo int64
+	all         *totals
 
 	broadcast *broadcast // of a buffered queue, in place of most of the above
 
@@ -54,6 +57,9 @@ type dispatcher struct {
 
 	delivered, redelivered, deadLettered int64
 }
+
+// totals count the messages that take memory in all the queues of a broker.
+type totals struct{ open, ripening atomic.Int64 }
 
 // progress is how far the dispatcher has come in a lane.
 type progress struct {
@@ -83,12 +89,12 @@ type settling struct {
 	bytes uint64
 }
 
-func newDispatcher(g *ledger, config *wire.QueueConfig, othersHas func() int) *dispatcher {
+func newDispatcher(g *ledger, config *wire.QueueConfig, all *totals) *dispatcher {
 	for _, l := range g.lanes {
 		l.progress = progress{suspectBelow: min(l.mark, l.next), allowed: l.mark, wanted: l.mark, mortal: l.count > 0}
 	}
 	d := &dispatcher{
-		ledger: g, config: config, othersHas: othersHas,
+		ledger: g, config: config, all: all,
 		again: newOrdered(byPlace), waiting: newOrdered(byTime), ripening: newOrdered(byTime),
 		wakeAt: never, sweepAt: never, nudgeAt: never, restAt: never,
 	}
@@ -122,11 +128,11 @@ func (d *dispatcher) sweepBy(at int64) {
 	d.wake(at)
 }
 
-// open counts the messages that take memory.
-func (d *dispatcher) open() int { return d.setAside() + d.held + d.ripening.Len() }
+// open counts the messages that have been started on, apart from the ripening.
+func (d *dispatcher) open() int { return d.setAside() + d.held }
 
 func (d *dispatcher) setAside() int {
-	return d.again.Len() + d.waiting.Len() + len(d.unsaved) + d.parked + len(d.leaving)
+	return d.again.Len() + d.waiting.Len() + len(d.unsaved) + d.parked + len(d.leaving) + len(d.postponed)
 }
 
 // issue adds an operation to the next change, and returns that change's number.
@@ -162,6 +168,9 @@ func (d *dispatcher) changeApplied() {
 		if l.markIn == d.applied {
 			l.allowed = l.wanted
 		}
+	}
+	if d.broadcast != nil && d.broadcast.releaseIn == d.applied {
+		d.wake(0) // what came in meanwhile is the next partial batch
 	}
 	saved := 0
 	for ; saved < len(d.unsaved) && d.unsaved[saved].change <= d.applied; saved++ {

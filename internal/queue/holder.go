@@ -111,7 +111,7 @@ func (d *dispatcher) visit(h *holder, first, end uint64, keep func(*message) boo
 	return visited
 }
 
-func (d *dispatcher) bind(h *holder) error {
+func (d *dispatcher) bind(h *holder, now int64) error {
 	if len(d.consumers) >= limit.Consumers {
 		return wire.Errorf(wire.Limit, "queue %q has %d consumers and open fetches, which is the limit", d.config.Name, limit.Consumers)
 	}
@@ -129,7 +129,7 @@ func (d *dispatcher) bind(h *holder) error {
 		d.holders = map[uint64]*holder{}
 	}
 	if h.nextTag, d.restAt = 1, never; d.broadcast != nil {
-		d.join(h)
+		d.join(h, now)
 	}
 	d.consumers, d.holders[h.id] = append(d.consumers, h), h
 	// The first message to come should not wait for a mark.
@@ -176,6 +176,10 @@ func (d *dispatcher) roomMade(h *holder, now int64) {
 	if d.broadcast != nil {
 		d.part(h, now)
 	}
+	d.restIfAlone(now)
+}
+
+func (d *dispatcher) restIfAlone(now int64) {
 	if len(d.consumers) == 0 {
 		d.restAt = now + restAfter
 		d.wake(d.restAt)

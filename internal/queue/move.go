@@ -2,6 +2,8 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,6 +22,7 @@ type Moves struct {
 
 	queue      *Queue
 	dispatcher *dispatcher
+	config     wire.QueueConfig
 	records    []byte
 	sizes      []uint32
 }
@@ -50,24 +53,48 @@ func (q *Queue) Move(journal func(*Moves) error) (count int, err error) {
 	q.moving.Lock()
 	defer q.moving.Unlock()
 	moves := &Moves{queue: q}
+	var (
+		leaving []message // a copy of the first ones
+		unread  []int     // of those, in the order of their ids, so that each block is read once
+		records []stored
+	)
 	err = q.run(func(int64) (bool, error) {
 		if moves.dispatcher != q.d || moves.Purges != q.purges {
-			*moves = Moves{queue: q, dispatcher: q.d, Purges: q.purges}
+			moves.dispatcher, moves.Purges, moves.config = q.d, q.purges, q.config
+			leaving, unread = q.d.nextMoves()
+			records = make([]stored, len(leaving))
 		}
-		for d := q.d; len(moves.List) < len(d.leaving) && len(moves.records) < moveBytes; {
-			m := &d.leaving[len(moves.List)]
-			s, ok := q.shelf.lookup(d.lanes[m.lane], m.id, len(d.leaving)-len(moves.List))
+		for ; len(unread) > 0; unread = unread[1:] {
+			m := &leaving[unread[0]]
+			s, ok := q.shelf.lookup(q.d.lanes[m.lane], m.id, len(unread))
 			if !ok {
 				return false, nil
 			}
-			moves.add(m, s, &q.config)
+			records[unread[0]] = stored{slices.Clone(s.record), s.time}
 		}
 		return true, nil
 	})
+	for i := 0; i < len(leaving) && records[i].record != nil; i++ { // up to one that is damaged
+		moves.add(&leaving[i], records[i], &moves.config)
+	}
 	if len(moves.List) == 0 {
 		return 0, err
 	}
 	return len(moves.List), journal(moves)
+}
+
+// nextMoves returns the first of the leaving messages, and their order by lane and id.
+func (d *dispatcher) nextMoves() (leaving []message, byID []int) {
+	for bytes := int64(0); len(byID) < min(len(d.leaving), moveMessages) && bytes < moveBytes; {
+		m := &d.leaving[len(byID)]
+		if l := d.lanes[m.lane]; m.size == 0 { // it was never read
+			bytes += max(l.bytes/max(l.count, 1), l.largest/64)
+		}
+		bytes, byID = bytes+int64(m.size), append(byID, len(byID))
+	}
+	leaving = slices.Clone(d.leaving[:len(byID)])
+	slices.SortFunc(byID, func(a, b int) int { return cmp.Compare(leaving[a].publicID(), leaving[b].publicID()) })
+	return leaving, byID
 }
 
 func (m *Moves) add(leaving *message, s stored, config *wire.QueueConfig) {
@@ -119,6 +146,31 @@ func (m *Moves) Commit() bool {
 	}
 	d.wake(now) // more may have waited for room among the leaving
 	return true
+}
+
+// Postpone has the queue's dead letters wait a while, since there is no room for them, and lets its
+// other moves go ahead.
+func (m *Moves) Postpone() {
+	q, d := m.queue, m.dispatcher
+	q.mu.Lock()
+	now := q.now()
+	defer q.unlock(now, true)
+	d.leaving = slices.DeleteFunc(d.leaving, func(m message) bool {
+		dead := m.cause != due && m.cause != redriven
+		if dead {
+			d.postponed = append(d.postponed, m)
+		}
+		return dead
+	})
+	d.postponedTo = now + int64(longestSleep)
+	d.wake(d.postponedTo)
+}
+
+// DeadLetterQueue returns the name of the queue that this one gives messages up to.
+func (q *Queue) DeadLetterQueue() string {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.config.DeadLetter
 }
 
 // DeadLetters returns how many dead letters the queue has, and the end of their ids for Redrive.

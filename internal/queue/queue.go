@@ -32,7 +32,7 @@ type Host struct {
 	// ReadAhead is the budget for records that are kept between reads.
 	ReadAhead *buffer.Budget
 
-	open atomic.Int64 // messages that take memory, in all queues
+	all totals
 }
 
 // Queue implements sink.Sink. Its other methods are safe for concurrent use. Its locks nest in the
@@ -47,8 +47,9 @@ type Queue struct {
 
 	moving sync.Mutex // held from gathering moves until they are journalled
 
-	reading sync.Mutex // held through I/O, which mu never is: applying must not wait for a read
-	shelf   shelf
+	reading     sync.Mutex // held through I/O, which mu never is: applying must not wait for a read
+	shelf       shelf
+	asidePurges uint64 // purges as of the records that the shelf has set aside
 
 	mu          sync.Mutex // covers the rest
 	config      wire.QueueConfig
@@ -56,7 +57,8 @@ type Queue struct {
 	d           *dispatcher
 	early       early
 	purges      uint64 // applied since the dispatcher started
-	open        int    // as counted in host.open
+	open        int    // as counted in the totals
+	ripening    int    // likewise
 	memoryBytes int64  // that a memory-only queue's runs take
 	memoryKept  int64  // of those, what the last search for settled runs left
 	removedSeen int64  // by the last Notify
@@ -85,7 +87,7 @@ func New(home sink.Home, host *Host, config wire.QueueConfig) *Queue {
 }
 
 func (q *Queue) newDispatcher() *dispatcher {
-	return newDispatcher(&q.ledger, &q.config, func() int { return int(q.host.open.Load()) })
+	return newDispatcher(&q.ledger, &q.config, &q.host.all)
 }
 
 // Name returns the queue's name.
@@ -119,6 +121,7 @@ func (q *Queue) end(cause error) {
 	q.reading.Lock()
 	defer q.reading.Unlock()
 	q.shelf.tidy(func(*page) bool { return false })
+	q.shelf.dropAside()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, h := range q.d.consumers {
@@ -128,8 +131,8 @@ func (q *Queue) end(cause error) {
 		q.timer.Stop()
 	}
 	q.early.dropBefore(math.MaxUint64)
-	q.host.open.Add(int64(-q.open))
-	q.d, q.ended, q.open, q.timerAt = q.newDispatcher(), cause, 0, never
+	q.d, q.ended, q.timerAt = q.newDispatcher(), cause, never
+	q.count()
 }
 
 // unlock ends every section that ran the dispatcher: it passes on work, and sees that the broker
@@ -144,10 +147,7 @@ func (q *Queue) unlock(now int64, journalling bool) {
 		return
 	}
 	d.offer(now)
-	if open := d.open(); open != q.open {
-		q.host.open.Add(int64(open - q.open))
-		q.open = open
-	}
+	q.count()
 	switch {
 	case q.called:
 	case d.wakeAt <= now || d.tending || d.hasChanges() && !journalling:
@@ -160,6 +160,18 @@ func (q *Queue) unlock(now int64, journalling bool) {
 		} else {
 			q.timer.Reset(sleep)
 		}
+	}
+}
+
+// count brings the broker's totals up to date.
+func (q *Queue) count() {
+	if open := q.d.open(); open != q.open {
+		q.host.all.open.Add(int64(open - q.open))
+		q.open = open
+	}
+	if ripening := q.d.ripening.Len(); ripening != q.ripening {
+		q.host.all.ripening.Add(int64(ripening - q.ripening))
+		q.ripening = ripening
 	}
 }
 
@@ -188,6 +200,10 @@ func (q *Queue) run(step func(now int64) (done bool, err error)) (err error) {
 		}
 	}
 	d := q.d
+	if d.setAside()+d.ripening.Len() == 0 || q.asidePurges != q.purges {
+		q.shelf.dropAside()
+		q.asidePurges = q.purges
+	}
 	q.shelf.tidy(func(p *page) bool {
 		return len(d.consumers) > 0 && !p.lane.delayed() && (p.ids.End > p.lane.cursor || d.again.Len()+d.parked > 0 || d.broadcast != nil && d.held > 0) || len(d.leaving) > 0
 	})
@@ -231,7 +247,7 @@ func (q *Queue) HasChanges() bool {
 func (q *Queue) AwaitsJournal() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.d.unsaved) > 0 || q.d.broadcast != nil && q.ledger.lane(0).markIn > q.d.applied || slices.ContainsFunc(q.ledger.ready, func(l *lane) bool {
+	return len(q.d.unsaved) > 0 || q.d.broadcast != nil && max(q.ledger.lane(0).markIn, q.d.broadcast.releaseIn) > q.d.applied || slices.ContainsFunc(q.ledger.ready, func(l *lane) bool {
 		ids := l.fresh(l.next)
 		return ids.Len() > 0 && ids.First >= l.allowed
 	})

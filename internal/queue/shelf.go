@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/segment"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -12,7 +13,8 @@ const (
 	pageBytes = 256 << 10
 	// A page holds at least this many messages if they are there, so that a consumer with a small
 	// window does not read a block for each.
-	pageMessages = 128
+	pageMessages       = 128
+	asideOverheadBytes = 64
 )
 
 // shelf holds the records that were read for the dispatcher. Records never change, so it cannot be
@@ -23,6 +25,9 @@ type shelf struct {
 	last   *page
 	missed miss
 	early  *early
+
+	aside      map[uint64]stored // by public id
+	asideBytes int
 }
 
 // page is consecutive messages of a lane. A lane has one at its cursor, and one behind it.
@@ -52,6 +57,11 @@ func (p *page) has(l *lane, id uint64) bool {
 }
 
 func (s *shelf) lookup(l *lane, id uint64, following int) (stored, bool) {
+	if len(s.aside) > 0 && id < l.cursor {
+		if kept, ok := s.takeAside(uint64(l.number)<<idBits | id); ok {
+			return kept, true
+		}
+	}
 	if !s.last.has(l, id) {
 		at := slices.IndexFunc(s.pages, func(p *page) bool { return p.has(l, id) })
 		if at < 0 {
@@ -68,13 +78,46 @@ func (s *shelf) lookup(l *lane, id uint64, following int) (stored, bool) {
 	return stored{s.last.runs.B[slot.start:slot.end], slot.time}, true
 }
 
+// setAside leaves a quarter of the budget to pages.
+func (s *shelf) setAside(m *message, record stored) {
+	size := len(record.record) + asideOverheadBytes
+	if s.budget.Used()+int64(size) > s.budget.Limit()/4*3 {
+		return
+	}
+	if s.aside == nil {
+		s.aside = map[uint64]stored{}
+	}
+	s.budget.Take(size)
+	s.aside[m.publicID()], s.asideBytes = stored{slices.Clone(record.record), record.time}, s.asideBytes+size
+}
+
+func (s *shelf) takeAside(id uint64) (kept stored, ok bool) {
+	if kept, ok = s.aside[id]; ok {
+		delete(s.aside, id)
+		s.asideBytes -= len(kept.record) + asideOverheadBytes
+		s.budget.Give(len(kept.record) + asideOverheadBytes)
+	}
+	return kept, ok
+}
+
+func (s *shelf) dropAside() {
+	if s.aside != nil {
+		s.budget.Give(s.asideBytes)
+		s.aside, s.asideBytes = nil, 0
+	}
+}
+
 func (s *shelf) earlyEnd(l *lane) uint64 { return s.early.end(l.next) }
 
 // read fetches what the last lookup missed. The caller does not hold Queue.mu.
 func (s *shelf) read(name string) error {
-	want := s.missed.ids
-	runs := buffer.Get(int(min(want.Len()*64, pageBytes)))
-	got, err := s.missed.lane.stream.Read(runs, want, pageBytes)
+	want, maxBytes := s.missed.ids, pageBytes
+	// Behind the cursor, only a read that goes on from the last is worth more than one block.
+	if s.missed.behind && !slices.ContainsFunc(s.pages, func(p *page) bool { return p.has(s.missed.lane, want.First-1) }) {
+		want.End, maxBytes = min(want.End, want.First+4*pageMessages), limit.RunBytes
+	}
+	runs := buffer.Get(min(int(want.Len())*64, maxBytes))
+	got, err := s.missed.lane.stream.Read(runs, want, maxBytes)
 	if err == nil && (got.Len() == 0 || got.First != want.First) {
 		err = wire.Errorf(wire.Damaged, "no file holds message %d of queue %q", uint64(s.missed.lane.number)<<idBits|want.First, name)
 	}

@@ -22,6 +22,8 @@ type records interface {
 	// lookup returns a message. If it is not at hand, the dispatcher stops, and is called again once
 	// it has been read, with up to `following` more.
 	lookup(l *lane, id uint64, following int) (stored, bool)
+	// setAside tries to keep a message at hand until its next lookup, which will not be in the order of ids.
+	setAside(m *message, s stored)
 	// earlyEnd returns the end of the first lane's messages that cut-through can have.
 	earlyEnd(l *lane) uint64
 }
@@ -44,7 +46,7 @@ func (d *dispatcher) flowing() bool {
 
 // mayStart reports whether memory allows starting on another message.
 func (d *dispatcher) mayStart() bool {
-	return d.setAside() < limit.Parked && (d.open() < limit.FairOpenMessages || d.othersHas() < limit.OpenMessages)
+	return d.setAside() < limit.Parked && (d.open() < limit.FairOpenMessages || d.all.open.Load() < limit.OpenMessages)
 }
 
 // visibleEnd returns the end of the ids of l that h may see.
@@ -78,6 +80,9 @@ func (d *dispatcher) take(h *holder, out *sink.Framer, maxBytes int, src records
 			continue
 		}
 		if l == nil {
+			if d.setAside() < limit.Parked && !d.mayStart() {
+				d.wake(now + headEvery) // other queues do not say when they have room again
+			}
 			return d.makeIdle(h)
 		}
 		if d.markAhead(l, ids.First); ids.First >= l.allowed {
@@ -142,9 +147,15 @@ func (t *taking) takeFresh(l *lane, ids segment.Range) bool {
 		}
 		var m message
 		t.describe(&m, l, id, s)
+		parked := t.parked
 		if l.cursor = id + 1; t.start(&m, t.now) {
 			t.deliver(&m, s, 0)
-		} else if !t.mayStart() || !t.flowing() {
+			continue
+		}
+		if t.parked > parked {
+			t.src.setAside(&m, s)
+		}
+		if !t.mayStart() || !t.flowing() {
 			break
 		}
 	}
@@ -245,14 +256,20 @@ func (d *dispatcher) hasWork() bool {
 	if !d.flowing() {
 		return false
 	}
-	return d.again.Len() > 0 || d.mayStart() && slices.ContainsFunc(d.ready, func(l *lane) bool {
-		ids := l.fresh(l.next)
-		return ids.Len() > 0 && (ids.First < l.allowed || l.markIn <= d.applied)
-	})
+	m, again := d.again.Min()
+	for _, l := range d.ready {
+		if again && m.lane >= l.number || !d.mayStart() {
+			break
+		}
+		if ids := l.fresh(l.next); ids.Len() > 0 { // take waits for this lane
+			return ids.First < l.allowed || l.markIn <= d.applied
+		}
+	}
+	return again
 }
 
 // offer follows anything that may have made work. It wakes one consumer, the one that has waited
-// longest, who passes the offer on if it leaves some. As that one may be stalled, tend wakes the rest.
+// longest, who passes the offer on if it leaves some. As that one may be stalled, tend wakes more.
 func (d *dispatcher) offer(now int64) {
 	if len(d.idle) > 0 && d.broadcast != nil {
 		d.offerBatches(now)
@@ -274,7 +291,8 @@ func (d *dispatcher) wakeIdle(match func(*holder) bool) (found bool) {
 	at := slices.IndexFunc(d.idle, match)
 	if at >= 0 {
 		h := d.idle[at]
-		h.idle, d.idle = false, slices.Delete(d.idle, at, at+1)
+		copy(d.idle[1:], d.idle[:at]) // from the front, which is where it nearly always is
+		h.idle, d.idle[0], d.idle = false, nil, d.idle[1:]
 		h.wake()
 	}
 	return at >= 0

@@ -10,6 +10,8 @@ import (
 const (
 	// sweepEvery spaces out the sweeps, each of which visits every open message.
 	sweepEvery = int64(20 * time.Millisecond)
+	// nudgeConsumers is how many consumers are woken at a time when the first one does not come.
+	nudgeConsumers = 8
 	// moveMessages is how many messages are gathered for moving at a time.
 	moveMessages = 8192
 	// laneRipening is how many messages any lane may have among the ripening, however many the others have.
@@ -28,9 +30,15 @@ func (d *dispatcher) tend(src records, now int64) (done bool) {
 		d.rest()
 	}
 	if now >= d.nudgeAt {
-		for d.nudgeAt = never; len(d.idle) > 0 && d.hasWork(); {
+		d.nudgeAt = never
+		for n := nudgeConsumers; n > 0 && d.hasWork(); n-- {
 			d.wakeIdle(func(*holder) bool { return true })
 		}
+	}
+	if len(d.postponed) > 0 && now >= d.postponedTo {
+		d.leaving, d.postponed = append(d.leaving, d.postponed...), nil
+	} else if len(d.postponed) > 0 {
+		d.wake(d.postponedTo)
 	}
 	if d.broadcast != nil && !d.tendBatches(src, now) {
 		return false
@@ -68,7 +76,7 @@ func (d *dispatcher) tendHead(l *lane, src records, now int64) (done bool) {
 			return true
 		}
 		// Whatever stands in the way wakes the dispatcher when it moves on.
-		if len(d.leaving) >= moveMessages || l.ripening >= laneRipening && (d.ripening.Len() >= limit.Parked || d.othersHas() >= limit.OpenMessages) {
+		if len(d.leaving) >= moveMessages || !l.delayed() && len(d.postponed) > 0 || l.ripening >= laneRipening && (d.ripening.Len() >= limit.Parked || d.all.ripening.Load() >= limit.OpenMessages) {
 			return true
 		}
 		following := moveMessages
@@ -92,6 +100,7 @@ func (d *dispatcher) tendHead(l *lane, src records, now int64) (done bool) {
 		if l.cursor = m.id + 1; l.delayed() {
 			m.key, m.expires, m.at = 0, never, s.time+int64(s.attributes().Delay)
 			d.ripening.Set(m)
+			src.setAside(&m, s)
 			l.ripening++
 		} else {
 			d.leave(m, expired, now)
@@ -139,9 +148,15 @@ func (d *dispatcher) extract(now int64, match func(m *message, held bool) bool) 
 			gone = append(gone, *m)
 			return false
 		})
-		if h.count < before {
+		if h.closed && h.count == 0 && d.broadcast == nil {
+			delete(d.holders, h.id) // many leases can run out together, so they leave in one pass
+		} else if h.count < before {
 			d.roomMade(h, now)
 		}
+	}
+	if len(d.holders) < len(d.consumers) {
+		d.consumers = slices.DeleteFunc(d.consumers, func(h *holder) bool { return d.holders[h.id] == nil })
+		d.restIfAlone(now)
 	}
 	waits := func(m *message) bool { return match(m, false) }
 	gone = append(append(gone, d.again.extract(waits)...), d.waiting.extract(waits)...)
@@ -173,7 +188,7 @@ func (d *dispatcher) purged(now int64) {
 		}
 		return old(&m)
 	}
-	d.leaving = slices.DeleteFunc(d.leaving, drop)
+	d.leaving, d.postponed = slices.DeleteFunc(d.leaving, drop), slices.DeleteFunc(d.postponed, drop)
 	d.unsaved = slices.DeleteFunc(d.unsaved, func(f failed) bool { return drop(f.message) })
 	d.ripening.Clear()
 	for _, l := range d.delayed {
