@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the named tools into .tools/bin, unless they are there already.
-# Usage: scripts/tools.sh [lint] [redis] [rabbitmq] [nc] [node]
+# Usage: scripts/tools.sh [lint] [redis] [rabbitmq] [nc] [node] [typescript] [chromium] [openssl]
 set -eu
 
 lint_version=2.12.2
@@ -85,17 +85,32 @@ install_nc() {
 	ln -sf "$(command -v nc.openbsd)" "$tools/bin/nc"
 }
 
-install_node() {
-	folder=$root/internal/flep/testdata
+# from_npm FOLDER installs what that folder's lock file names, into the folder.
+from_npm() {
+	folder=$root/$1
 	[ -f "$folder/package-lock.json" ] || fail "$folder/package-lock.json is missing"
 	cmp -s "$folder/package-lock.json" "$folder/node_modules/.installed" && return
-	have npm || fail "the tests drive ioredis: install Node.js and npm, then try again"
+	have npm || fail "$1 needs Node.js 20 and npm: install them, then try again"
 	(cd "$folder" && npm ci --ignore-scripts --no-audit --no-fund && cp package-lock.json node_modules/.installed)
 }
 
+install_node() { from_npm internal/flep/testdata; }
+
+install_typescript() { from_npm clients/ts; }
+
+install_chromium() {
+	if [ -n "${CHROMIUM:-}" ] || have chromium || have chromium-browser || have google-chrome; then
+		return
+	fi
+	echo "tools: installing Chromium; to use another, set CHROMIUM to its path"
+	from_debian chromium
+}
+
+install_openssl() { have openssl || from_debian openssl; }
+
 for tool; do
 	case $tool in
-	lint | redis | rabbitmq | nc | node) "install_$tool" ;;
-	*) fail "unknown tool '$tool': choose from lint, redis, rabbitmq, nc and node" ;;
+	lint | redis | rabbitmq | nc | node | typescript | chromium | openssl) "install_$tool" ;;
+	*) fail "unknown tool '$tool': choose from lint, redis, rabbitmq, nc, node, typescript, chromium and openssl" ;;
 	esac
 done

@@ -34,8 +34,6 @@ export class Batch {
   sequence = 0;
   /** By both clocks: the monotonic one may stand still while the machine sleeps, and the other may be set back. */
   firstSent: { boot: number; wall: number; monotonic: number } | undefined;
-  /** The queues that it names, if the client has defaults for them. */
-  queues: Set<string> | undefined;
   // Each claimant has the messages from its start to the next one's.
   readonly #claimants: Claimant[] = [];
   readonly #starts: number[] = [];

@@ -1,5 +1,6 @@
 import { type CacheEvent, type CacheOptions, type CacheRequest, snapshotScan, WatchScan } from './cache-scan.js';
 import { checkPatterns, checkTopic } from './checks.js';
+import { SluiceError } from './errors.js';
 import type { Message } from './message.js';
 import type { Reader } from './reader.js';
 import { scan } from './scan.js';
@@ -50,7 +51,10 @@ export class Caches extends Sinks<CacheConfig, CacheChange, CacheInfo> {
   }
 
   #request(cache: string, patterns: string | readonly string[], options: CacheOptions): CacheRequest {
-    return { ...options, cache: this.checkName(cache), patterns: checkPatterns(patterns) };
+    const list = checkPatterns(patterns);
+    // The broker would take none to mean all.
+    if (list.length === 0) throw new SluiceError('BADTOPIC', 'the list of patterns is empty');
+    return { ...options, cache: this.checkName(cache), patterns: list };
   }
 
   /** @internal */

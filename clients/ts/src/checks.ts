@@ -33,7 +33,6 @@ export function checkName(what: string, name: string): string {
 /** Returns a list of its own. */
 export function checkPatterns(patterns: string | readonly string[]): string[] {
   const list: string[] = Array.isArray(patterns) ? [...patterns] : [patterns];
-  if (list.length === 0) throw new SluiceError('BADTOPIC', 'the list of patterns is empty');
   for (const pattern of list) checkTopic('pattern', pattern);
   return list;
 }

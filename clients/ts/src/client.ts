@@ -12,7 +12,7 @@ import { Queues, queueTopic } from './queues.js';
 import type { Iterating } from './receiver.js';
 import { Session } from './session.js';
 import { type Ack, ackAt, type OutcomeHandler, Stream } from './stream.js';
-import { type MessageHandler, type SubscribeOptions, type Subscription, subscribe } from './subscription.js';
+import { LiveReceiver, type MessageHandler, type SubscribeOptions, type Subscription } from './subscription.js';
 import type { Dial } from './transport/transport.js';
 import { type Abortable, abortable } from './waiting.js';
 import type { Attributes } from './wire/attributes.js';
@@ -162,7 +162,7 @@ export class Client {
     third: SubscribeOptions = {},
   ) {
     const [handler, options] = typeof second === 'object' ? [undefined, second] : [second, third];
-    return subscribe(this.#session, patterns, handler, options);
+    return LiveReceiver.create(this.#session, patterns, handler, options);
   }
 
   /** Publishes and returns the first reply. It fails at once with NOROUTE if nobody listens, and is never resent. */

@@ -7,7 +7,7 @@ import { abortable, Change, ignore } from './waiting.js';
 import { decodeJson, encodeJson } from './wire/json.js';
 import { encodeCommand, type Reply, ReplyParser, type Word } from './wire/resp.js';
 
-export const protocolVersion = 1;
+const protocolVersion = 1;
 export const pingCommand = encodeCommand('PING');
 
 /** Takes the answer to a command. If it throws, the connection ends. */
@@ -46,6 +46,7 @@ export class Connection {
   readonly #opened = new Change();
   readonly #transport: Transport;
   readonly #expected = new Fifo<Asker>();
+  #answersDue = 0;
   #outbox: Uint8Array[] = [];
   #keepalive: ReturnType<typeof setInterval> | undefined;
   #silentTicks = 0;
@@ -77,21 +78,13 @@ export class Connection {
 
   /** Connects and opens a session. */
   static async open(dial: Dial, address: Address, settings: Settings, producer: string, signal: AbortSignal) {
-    const { name, namespace, user, password, keepaliveMs, keepaliveLimit } = settings;
-    const session = {
-      version: protocolVersion,
-      name,
-      namespace,
-      user,
-      password,
-      producer,
-      keepaliveMs,
-      keepaliveLimit,
-    };
+    const { name, namespace, user, password, keepaliveMs, keepaliveLimit, queueDefaults } = settings;
+    const options = { name, namespace, user, password, producer, keepaliveMs, keepaliveLimit, queueDefaults };
+    const session = encodeJson({ version: protocolVersion, ...options });
     const connection = new Connection(dial, address, settings);
     try {
       await abortable(connection.#opened.next(connection.life), signal);
-      connection.info = decodeJson(await connection.call(['SESSION', encodeJson(session)], signal));
+      connection.info = decodeJson(await connection.call(['SESSION', session], signal));
       const { version } = connection.info;
       if (version !== protocolVersion) {
         throw new SluiceError('PROTOCOL', `the broker speaks version ${version}, and this client ${protocolVersion}`);
@@ -99,9 +92,7 @@ export class Connection {
       if (connection.error) throw connection.error;
     } catch (error) {
       connection.fail(error);
-      throw error === connection.error
-        ? explain(address.url, connection.error?.cause, 'DISCONNECTED')
-        : explain(address.url, error);
+      throw explain(address.url, error === connection.error ? connection.error?.cause : error, 'DISCONNECTED');
     }
     if (keepaliveMs > 0) connection.#keepalive = setInterval(() => connection.#tick(), keepaliveMs);
     return connection;
@@ -131,6 +122,7 @@ export class Connection {
       return;
     }
     if (asker) this.#expected.push(asker);
+    if (asker && !asker.silent) this.#answersDue++;
     if (this.#outbox.push(command) === 1) queueMicrotask(() => this.write());
   }
 
@@ -154,21 +146,14 @@ export class Connection {
     await this.call(['PING'], signal);
   }
 
-  /** Has the queue made with the client's defaults, if it has any. A refusal shows in the next command's answer. */
-  useQueue(name: string): void {
-    const { queueDefaults } = this.settings;
-    if (queueDefaults)
-      this.send(encodeCommand('QUEUE.USE', name, 'JSON', encodeJson({ ...queueDefaults, name })), discard);
-  }
-
   #takeAnswer(reply: Reply): void {
-    while (this.#expected.peek()?.silent) this.#expected.shift()?.answer(null);
-    const asker = this.#expected.shift();
-    if (asker) asker.answer(reply);
-    else
+    if (this.#answersDue-- === 0) {
       throw reply instanceof SluiceError
         ? reply
         : new SluiceError('PROTOCOL', 'the broker sent an answer to no command');
+    }
+    while (this.#expected.peek()?.silent) this.#expected.shift()?.answer(null);
+    this.#expected.shift()?.answer(reply);
   }
 
   /** Ignores kinds that it does not know, which a newer broker may send. */

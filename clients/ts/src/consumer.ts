@@ -98,7 +98,6 @@ class Binding<T> implements Source<T> {
   }
 
   open(control: Connection): Flow {
-    control.useQueue(this.request.queue);
     return new Flow(control, 'FLOW.QUEUE', this.request);
   }
 

@@ -18,7 +18,7 @@ export class Fetchers {
   }
 
   /** Returns the answer to TAKE. What a lost answer held comes back when its lease ends. */
-  async take(request: { queue: string }, waitMs: number, signal: AbortSignal | undefined): Promise<Reply> {
+  async take(request: object, waitMs: number, signal: AbortSignal | undefined): Promise<Reply> {
     if (this.#busy >= clientLimits.fetches) {
       throw new SluiceError('LIMIT', `the client has ${clientLimits.fetches} fetches in progress, which is the limit`);
     }
@@ -32,7 +32,6 @@ export class Fetchers {
         let own: Connection | undefined;
         try {
           own = await this.#borrow(address, signal);
-          own.useQueue(request.queue);
           const reply = await own.call(['TAKE', Math.ceil(Math.max(until - performance.now(), 0)), json], signal);
           if (this.#idle.length < clientLimits.idleFetches) this.#idle.push(own);
           else own.fail('it is not needed');

@@ -9,7 +9,7 @@ import { encodeCommand, type Reply } from './wire/resp.js';
 export class Flow implements Listener {
   /** The answer that opened it, once `open` has returned. */
   answer: Reply = null;
-  readonly #id: number;
+  readonly id: number;
   readonly #opened: Promise<Reply>;
   readonly #frames = new Fifo<Uint8Array>();
   readonly #changed = new Change();
@@ -23,9 +23,9 @@ export class Flow implements Listener {
     options: object,
   ) {
     const json = encodeJson(options);
-    this.#id = ++connection.lastFlow;
-    connection.flows.set(this.#id, this);
-    this.#opened = connection.call([verb, this.#id, clientLimits.flowBytes, json]);
+    this.id = ++connection.lastFlow;
+    connection.flows.set(this.id, this);
+    this.#opened = connection.call([verb, this.id, clientLimits.flowBytes, json]);
     this.#opened.catch(ignore); // open reports it
   }
 
@@ -54,7 +54,7 @@ export class Flow implements Listener {
   /** Hands over a frame that has arrived, and gives credit for the earlier ones. */
   poll(): Uint8Array | undefined {
     if (this.#owed >= clientLimits.flowBytes / 4 && !this.#ended) {
-      this.connection.send(encodeCommand('FLOW.CREDIT', this.#id, this.#owed));
+      this.connection.send(encodeCommand('FLOW.CREDIT', this.id, this.#owed));
       this.connection.write();
       this.#owed = 0;
     }
@@ -78,6 +78,6 @@ export class Flow implements Listener {
   close(): void {
     this.#frames.drain();
     this.end(undefined);
-    if (this.connection.flows.delete(this.#id)) this.connection.send(encodeCommand('FLOW.CLOSE', this.#id), discard);
+    if (this.connection.flows.delete(this.id)) this.connection.send(encodeCommand('FLOW.CLOSE', this.id), discard);
   }
 }

@@ -3,7 +3,7 @@ import { quote, SluiceError, unknownOutcome } from './errors.js';
 import { clientLimits } from './limits.js';
 import type { Message } from './message.js';
 import { randomToken, type Session } from './session.js';
-import { subscribe } from './subscription.js';
+import { LiveReceiver } from './subscription.js';
 import { type Abortable, ignore, onAbort } from './waiting.js';
 import type { Attributes } from './wire/attributes.js';
 import type { Payload } from './wire/record.js';
@@ -68,7 +68,7 @@ export class Inbox {
   async #subscribe(): Promise<void> {
     try {
       const receive = (reply: Message) => this.#waiting.get(reply.topic)?.(undefined, reply);
-      const subscription = await subscribe(this.#session, this.#topic, receive, {}, true);
+      const subscription = await LiveReceiver.create(this.#session, this.#topic, receive, {}, true);
       this.#open = true;
       void subscription.closed.then((cause) => {
         this.#open = false;

@@ -33,6 +33,10 @@ export const clientLimits = {
   flowBytes: 1 << 20,
   /** How long handlers may keep the event loop, before the client lets it run. */
   turnMs: 10,
+  /** How long closing the client waits for a subscription's handler. */
+  handlerWaitMs: 1_000,
+  /** Requests of one Siq connection that wait for their answer. */
+  siqRequests: 1_000_000,
   manualPrefetch: 256,
   settleCommands: 16,
   concurrency: 10_000,

@@ -3,7 +3,6 @@ import { SluiceError } from './errors.js';
 import { brokerLimits, clientLimits } from './limits.js';
 import type { QueueConfig } from './queue-config.js';
 import type { Abortable } from './waiting.js';
-import { encodeJson } from './wire/json.js';
 
 /** A change of the connection. */
 export interface ConnectionEvent {
@@ -42,7 +41,7 @@ export interface ClientOptions extends Abortable {
   requestTimeoutMs?: number;
   /** How long closing waits for handlers, and then for the broker. Default 5 s. */
   closeTimeoutMs?: number;
-  /** For each queue that the client makes by consuming, fetching or sending it a guaranteed message. */
+  /** For each queue that the client makes by using it, in place of the broker's defaults. */
   queueDefaults?: Omit<QueueConfig, 'temporary'>;
   onEvent?: (event: ConnectionEvent) => void;
   /** Gets the errors that no call can return, and what handlers throw. Default `console.warn`. */
@@ -91,7 +90,6 @@ export function checkOptions({ signal: _, ...options }: ClientOptions): Settings
   checkInteger('windowBytes', s.windowBytes, 1);
   checkFunction('onEvent', s.onEvent);
   checkFunction('onError', s.onError);
-  encodeJson({ name: s.name, namespace: s.namespace, user: s.user, password: s.password, ...s.queueDefaults });
   if (s.queueDefaults?.temporary) {
     throw new SluiceError('INVALID', 'a queue that is made by its first use cannot be temporary');
   }

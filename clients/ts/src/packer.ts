@@ -15,8 +15,6 @@ export interface Publication extends Attributes {
   push?: boolean;
 }
 
-export const queuePrefix = '#queue/';
-
 /** What a batch costs the window beyond its records, so that tiny batches cannot hold much more memory than it says. */
 const batchCharge = 512;
 /** Leaves room for the message that fills the batch. */
@@ -38,13 +36,11 @@ export class Packer {
   turnBytes = 0;
   mostPayload = 0;
 
-  readonly #notesQueues: boolean;
   /** Holds the records of the open batch. */
   readonly #out = new Writer(new Uint8Array(1 << 10));
   readonly #spare: Uint8Array[] = [];
 
-  constructor(notesQueues: boolean) {
-    this.#notesQueues = notesQueues;
+  constructor() {
     this.#out.length = recordsAt;
   }
 
@@ -70,7 +66,6 @@ export class Packer {
     const batch = this.open ?? this.#begin(kind);
     batch.add(1, claimant);
     this.#charge(batch, 1, size);
-    if (this.#notesQueues) noteQueue(batch, topic);
     if (out.length >= clientLimits.batchBytes || batch.count === batchMessages) this.seal();
   }
 
@@ -97,7 +92,6 @@ export class Packer {
     const batch = this.#begin('atomic');
     batch.add(messages.length, claimant);
     this.#charge(batch, messages.length, out.length - recordsAt);
-    if (this.#notesQueues) for (const { topic } of messages) noteQueue(batch, topic);
     this.seal();
   }
 
@@ -158,10 +152,4 @@ export class Packer {
     if (batch.kind === 'direct') this.directBytes += bytes;
     else this.messages += messages;
   }
-}
-
-function noteQueue(batch: Batch, topic: string): void {
-  if (!batch.numbered || !topic.startsWith(queuePrefix)) return;
-  batch.queues ??= new Set();
-  batch.queues.add(topic.slice(queuePrefix.length));
 }

@@ -24,11 +24,12 @@ const { turnBytes, directBytes, overdraftBytes } = clientLimits;
  */
 export class Publisher {
   readonly #settings: Settings;
-  readonly #packer: Packer;
+  readonly #packer = new Packer();
   readonly #freed = new Change();
   /** Written, and not yet answered or confirmed. */
   readonly #sent = new Fifo<Batch>();
   #sentBytes = 0;
+  #sentMessages = 0; // that are numbered
   #unconfirmedBytes = 0; // of direct messages, since the last command that has an answer
   #connection: Connection | undefined;
   #deduplicationMs = 0;
@@ -41,7 +42,6 @@ export class Publisher {
 
   constructor(settings: Settings) {
     this.#settings = settings;
-    this.#packer = new Packer(settings.queueDefaults !== undefined);
   }
 
   get mostPayload(): number {
@@ -105,8 +105,7 @@ export class Publisher {
   /** Callers may overdraw the window, but the broker never sees more than one batch beyond it. */
   #writable(): Connection | undefined {
     const { windowBytes, windowMessages } = this.#settings;
-    const oldest = this.#packer.queue.peek()?.sequence || this.#next; // that has not been written to this connection
-    const open = this.#sentBytes < windowBytes && oldest - this.#floor < windowMessages;
+    const open = this.#sentBytes < windowBytes && this.#sentMessages < windowMessages;
     return open && !this.#connection?.error ? this.#connection : undefined;
   }
 
@@ -120,8 +119,6 @@ export class Publisher {
         batch.sequence = this.#next;
         this.#next += batch.count;
       }
-      // A publish would make a missing queue with the broker's defaults, and it may have been deleted since.
-      for (const queue of batch.queues ?? []) connection.useQueue(queue);
       this.#send(connection, batch);
     }
     this.#connection?.write();
@@ -131,6 +128,7 @@ export class Publisher {
     const silent = batch.kind === 'direct';
     this.#sent.push(batch);
     this.#sentBytes += batch.charged;
+    if (batch.numbered) this.#sentMessages += batch.count;
     connection.send(batch.command(this.#floor, connection.info.boot), {
       silent,
       answer: (reply) => this.#answer(batch, reply),
@@ -148,6 +146,7 @@ export class Publisher {
     if (refusal?.retryable && batch.kind !== 'request') throw refusal; // the next connection resends it
     this.#sent.shift();
     this.#sentBytes -= batch.charged;
+    if (batch.numbered) this.#sentMessages -= batch.count;
     let outcomes = batch.verdict(refusal);
     try {
       // There is no verdict, though an earlier connection may have got one. The session is fenced.
@@ -191,7 +190,7 @@ export class Publisher {
     if (!connection) return;
     connection.fail(cause);
     this.#connection = undefined;
-    this.#sentBytes = this.#unconfirmedBytes = 0;
+    this.#sentBytes = this.#sentMessages = this.#unconfirmedBytes = 0;
     const sent = this.#sent.drain();
     const resends = (batch: Batch) => batch.numbered || batch.kind === 'flush';
     this.#packer.queue.restore(sent.filter(resends));

@@ -5,7 +5,6 @@ import { Fetchers } from './fetchers.js';
 import { Flow } from './flow.js';
 import { brokerLimits } from './limits.js';
 import { type ConsumedMessage, type FetchedMessage, HeldMessage, type Holder, QueueMessage } from './message.js';
-import { queuePrefix } from './packer.js';
 import { type QueueChange, type QueueConfig, type QueueInfo, zeroQueueConfig } from './queue-config.js';
 import type { Reader } from './reader.js';
 import type { Iterating } from './receiver.js';
@@ -28,7 +27,7 @@ export interface FetchOptions extends Abortable {
 
 /** The topic that reaches that queue alone. Any kind of publish can use it, and makes the queue if needed. */
 export function queueTopic(queue: string): string {
-  return queuePrefix + checkName('queue name', queue);
+  return `#queue/${checkName('queue name', queue)}`;
 }
 
 /** Consumes and manages queues. Consuming from or fetching from a missing queue makes it. */

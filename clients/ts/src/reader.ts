@@ -1,26 +1,42 @@
+import { SluiceError } from './errors.js';
 import { nextTurn, Pacer } from './waiting.js';
 
 /** Items that arrive in groups. One loop may go over it, by item or by group. Leaving the loop ends it. */
 export class Reader<T> implements AsyncIterable<T> {
   readonly #groups: AsyncGenerator<T[], void>;
   readonly #current: () => boolean;
+  readonly #leave: () => unknown;
+  #claimed = false;
 
   /**
    * current is asked before each item. It returns false to skip the rest of the group, or throws to end the loop.
+   * leave ends the wait for a group, which a generator's own `return` would queue behind.
    * @internal
    */
-  constructor(groups: AsyncGenerator<T[], void>, current: () => boolean) {
+  constructor(groups: AsyncGenerator<T[], void>, current: () => boolean, leave: () => unknown) {
     this.#groups = groups;
     this.#current = current;
+    this.#leave = leave;
+  }
+
+  /**
+   * A second loop would otherwise find nothing, in silence.
+   * @internal
+   */
+  claim(): AsyncGenerator<T[], void> {
+    if (this.#claimed) throw new SluiceError('INVALID', 'a loop or a handler has already taken these messages');
+    this.#claimed = true;
+    return this.#groups;
   }
 
   /** Yields what arrived together as one array, which saves a promise for each item. */
   async *groups(): AsyncGenerator<T[], void> {
-    for await (const group of this.#groups) if (group.length > 0 && this.#current()) yield group;
+    for await (const group of this.claim()) if (group.length > 0 && this.#current()) yield group;
   }
 
   /** Written by hand, as a generator would take three promises for each item. */
   [Symbol.asyncIterator](): AsyncIterator<T, void> {
+    const groups = this.claim();
     const pacer = new Pacer();
     let group: T[] = [];
     let index = 0;
@@ -28,7 +44,7 @@ export class Reader<T> implements AsyncIterable<T> {
       try {
         if (index < group.length && pacer.due()) await nextTurn();
         while (index >= group.length || !this.#current()) {
-          const result = await this.#groups.next();
+          const result = await groups.next();
           if (result.done) return result;
           group = result.value;
           index = 0;
@@ -41,7 +57,7 @@ export class Reader<T> implements AsyncIterable<T> {
     };
     const finish = async (): Promise<IteratorResult<T, void>> => {
       group = [];
-      await this.#groups.return();
+      await Promise.all([this.#leave(), groups.return()]);
       return { done: true, value: undefined };
     };
     return { next, return: finish };

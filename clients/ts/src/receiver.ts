@@ -1,5 +1,5 @@
 import type { Connection } from './connection.js';
-import { explain, hasCode, interrupted, SluiceError } from './errors.js';
+import { explain, hasCode, interrupted, type SluiceError } from './errors.js';
 import type { Flow } from './flow.js';
 import { Reader } from './reader.js';
 import type { Member, Session } from './session.js';
@@ -39,13 +39,16 @@ export class Receiver<T> implements Member, Receiving, Iterating<T> {
   readonly closed: Promise<SluiceError | undefined>;
   readonly #session: Session;
   readonly #source: Source<T>;
-  readonly #reader = new Reader(this.#groups(), () => this.#current());
+  readonly #reader = new Reader(
+    this.#groups(),
+    () => this.#current(),
+    () => (this.#stopping ? undefined : this.close()),
+  );
   readonly #changed = new Change(); // of latest, or of stopping
   #latest!: Flow;
   #reading: Flow | undefined; // may be an earlier one
   #stopping: Promise<void> | undefined;
   #cause: SluiceError | undefined;
-  #handled = false;
   #resolveClosed: (cause: SluiceError | undefined) => void = ignore;
   #unwatch = ignore;
 
@@ -55,6 +58,10 @@ export class Receiver<T> implements Member, Receiving, Iterating<T> {
     this.closed = new Promise((resolve) => {
       this.#resolveClosed = resolve;
     });
+  }
+
+  protected get stopped(): boolean {
+    return this.#stopping !== undefined;
   }
 
   /** Returns once the broker has the first flow in place. After that, the signal closes the receiver. */
@@ -78,9 +85,10 @@ export class Receiver<T> implements Member, Receiving, Iterating<T> {
   /** Calls handle for each item, and waits for any promise that it returns. It must not throw or reject. */
   run(handle: (item: T) => Promise<void> | undefined): void {
     const pacer = new Pacer();
+    const groups = this.#reader.claim();
     const loop = async () => {
       await nextTurn(); // so that the handler can name the receiver
-      for await (const group of this.#groups()) {
+      for await (const group of groups) {
         for (let i = 0; i < group.length && this.#current(); i++) {
           const pending = handle(group[i]);
           if (pending) await pending;
@@ -88,24 +96,17 @@ export class Receiver<T> implements Member, Receiving, Iterating<T> {
         }
       }
     };
-    this.#handled = true;
     loop().catch((error) => {
       if (!hasCode(error, 'CLOSED')) this.#session.report(error);
     });
   }
 
   [Symbol.asyncIterator](): AsyncIterator<T, void> {
-    return this.#iterated()[Symbol.asyncIterator]();
+    return this.#reader[Symbol.asyncIterator]();
   }
 
   groups(): AsyncGenerator<T[], void> {
-    return this.#iterated().groups();
-  }
-
-  #iterated(): Reader<T> {
-    if (this.#handled)
-      throw new SluiceError('INVALID', `${this.#source.title} has a handler, so no loop can go over it`);
-    return this.#reader;
+    return this.#reader.groups();
   }
 
   #current(): boolean {

@@ -15,10 +15,11 @@ export interface Scan<T> {
 
 /** Nothing happens until the loop begins, so that is also where begin's errors appear. */
 export function scan<T>(session: Session, signal: AbortSignal | undefined, begin: () => Scan<T>): Reader<T> {
+  let flow: Flow | undefined;
   async function* groups(): AsyncGenerator<T[], void> {
     for (const source = begin(); ; ) {
       const control = await session.connected(signal);
-      const flow = source.open(control);
+      flow = source.open(control);
       try {
         await flow.open(signal);
         return yield* source.read(flow);
@@ -32,9 +33,10 @@ export function scan<T>(session: Session, signal: AbortSignal | undefined, begin
     }
   }
   const { life } = session;
-  return new Reader(groups(), () => {
+  const current = () => {
     signal?.throwIfAborted();
     life.throwIfAborted();
     return true;
-  });
+  };
+  return new Reader(groups(), current, () => flow?.close());
 }

@@ -245,8 +245,11 @@ export class Session {
         }
       }
       signal?.throwIfAborted();
-      const last = failures.pop();
-      if (pass >= passes) throw explain(['cannot connect', ...failures.map(describe)].join('; '), last, 'DISCONNECTED');
+      if (pass >= passes) {
+        const cause = failures.at(-1);
+        const code = cause instanceof SluiceError ? cause.code : 'DISCONNECTED';
+        throw new SluiceError(code, `cannot connect: ${failures.map(describe).join('; ')}`, { cause });
+      }
       await this.pace(performance.now(), signal);
     }
   }

@@ -1,5 +1,6 @@
 import { checkFunction } from './checks.js';
 import { because, describe, SluiceError } from './errors.js';
+import { clientLimits } from './limits.js';
 import { randomToken } from './session.js';
 import { type Socket, watchEnd } from './transport/websocket.js';
 import { Change, ignore, within } from './waiting.js';
@@ -8,6 +9,7 @@ export const defaultSiqUrl = 'ws://localhost:8888';
 
 /** For connecting, and for what is under way at `disconnect`. */
 const waitMs = 5_000;
+const { siqRequests } = clientLimits;
 
 export interface SiqError {
   errorMessage: string;
@@ -157,6 +159,7 @@ export class SiqConnection {
   #ask(request: object, pending: Pending): boolean {
     try {
       if (this.#ended || this.#leaving) throw this.#ended ?? 'the connection is closed';
+      if (this.#pending.size >= siqRequests) throw `${siqRequests} requests wait for their answer, which is the limit`;
       this.#socket.send(JSON.stringify(request));
       return true;
     } catch (error) {

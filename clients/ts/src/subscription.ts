@@ -1,10 +1,12 @@
 import { checkFunction, checkPatterns } from './checks.js';
-import { interrupted, quote } from './errors.js';
+import type { Connection } from './connection.js';
+import { interrupted, quote, SluiceError } from './errors.js';
 import { Flow } from './flow.js';
+import { clientLimits } from './limits.js';
 import { LiveMessage } from './message.js';
-import { isThenable, Receiver, type Receiving } from './receiver.js';
+import { isThenable, Receiver, type Receiving, type Source } from './receiver.js';
 import type { Session } from './session.js';
-import { ignore, within } from './waiting.js';
+import { type Abortable, abortable, ignore, within } from './waiting.js';
 import { Cursor } from './wire/delivery.js';
 
 export interface SubscribeOptions {
@@ -23,47 +25,131 @@ export interface SubscribeOptions {
   signal?: AbortSignal | undefined;
 }
 
-export type Subscription = Receiving;
+export interface Subscription extends Receiving {
+  readonly patterns: readonly string[];
+  /**
+   * Replaces the patterns, perhaps with none, in one step: what matches both before and after is
+   * neither missed nor repeated. Messages that were on their way still arrive. A refusal changes nothing.
+   */
+  setPatterns(patterns: string | readonly string[], options?: Abortable): Promise<void>;
+}
 
 /** The next message waits for a promise that it returns. What it throws goes to the client's onError. */
 export type MessageHandler = (message: LiveMessage) => unknown;
 
-export async function subscribe(
-  session: Session,
-  pattern: string | readonly string[],
-  handler: MessageHandler | undefined,
-  { signal, ...options }: SubscribeOptions,
-  lasting = session.settings.resubscribe,
-): Promise<Receiver<LiveMessage>> {
-  const patterns = checkPatterns(pattern);
-  if (handler !== undefined) checkFunction('the handler', handler);
-  const receiver = new Receiver(session, {
-    title: `the subscription to ${quote(patterns.join(', '))}`,
-    lasting,
-    open: (control) => new Flow(control, 'FLOW.LIVE', { ...options, patterns }),
-    begin: (_, resumed) => decoder(resumed),
-    current: () => true,
-    async windUp(flow) {
-      flow.close();
-      await within(session.settings.closeTimeoutMs, [], (timeout) => flow.connection.sync(timeout)).catch((error) => {
-        if (!interrupted(error) && !session.refusal) throw error; // the broker's end goes with the connection
-      });
-    },
-  });
-  await receiver.start(signal);
-  if (handler) {
-    const report = (error: unknown) => session.report(error);
-    receiver.run((message) => {
+/** A subscription's side of the broker, through one flow after another. */
+class LiveSource implements Source<LiveMessage> {
+  /** The flow that was opened last. */
+  flow!: Flow;
+  /** The handler's latest promise. */
+  running = Promise.resolve();
+
+  constructor(
+    readonly session: Session,
+    public patterns: string[],
+    readonly options: object,
+    readonly lasting: boolean,
+  ) {}
+
+  get title(): string {
+    return `the subscription to ${quote(this.patterns.join(', '))}`;
+  }
+
+  open(control: Connection): Flow {
+    this.flow = new Flow(control, 'FLOW.LIVE', { ...this.options, patterns: this.patterns });
+    return this.flow;
+  }
+
+  begin(_: Flow, resumed: boolean): (frame: Uint8Array) => LiveMessage[] {
+    return decoder(resumed);
+  }
+
+  current(): boolean {
+    return true;
+  }
+
+  async windUp(flow: Flow): Promise<void> {
+    const { refusal, settings } = this.session;
+    flow.close();
+    // A client that is closing lets the handler finish, so that it can still publish.
+    if (refusal) await within(clientLimits.handlerWaitMs, [], (wait) => abortable(this.running, wait)).catch(ignore);
+    await within(settings.closeTimeoutMs, [], (wait) => flow.connection.sync(wait)).catch((error) => {
+      if (!interrupted(error) && !refusal) throw error; // the broker's end goes with the connection
+    });
+  }
+}
+
+export class LiveReceiver extends Receiver<LiveMessage> implements Subscription {
+  readonly #source: LiveSource;
+  /** Changes of the patterns take turns, so that a reconnect cannot reorder them. */
+  #changes = Promise.resolve();
+
+  private constructor(source: LiveSource) {
+    super(source.session, source);
+    this.#source = source;
+  }
+
+  static async create(
+    session: Session,
+    patterns: string | readonly string[],
+    handler: MessageHandler | undefined,
+    { signal, ...options }: SubscribeOptions,
+    lasting = session.settings.resubscribe,
+  ): Promise<LiveReceiver> {
+    if (handler !== undefined) checkFunction('the handler', handler);
+    const subscription = new LiveReceiver(new LiveSource(session, checkPatterns(patterns), options, lasting));
+    await subscription.start(signal);
+    if (handler) subscription.#handle(handler);
+    return subscription;
+  }
+
+  get patterns(): readonly string[] {
+    return [...this.#source.patterns];
+  }
+
+  async setPatterns(patterns: string | readonly string[], { signal }: Abortable = {}): Promise<void> {
+    const list = checkPatterns(patterns);
+    const change = this.#changes.then(() => this.#change(list, signal));
+    this.#changes = change.catch(ignore);
+    await abortable(change, signal);
+  }
+
+  /** A reconnect gets new patterns only once a broker has accepted them, as a refusal then would end the subscription. */
+  async #change(patterns: string[], signal: AbortSignal | undefined): Promise<void> {
+    const source = this.#source;
+    const known = new Set(source.patterns);
+    const onlyRemoves = patterns.length <= known.size && patterns.every((pattern) => known.has(pattern));
+    for (signal?.throwIfAborted(); ; await source.session.connected(signal)) {
+      if (this.stopped) throw new SluiceError('CLOSED', `${source.title} has ended`);
+      const { connection, id } = source.flow;
+      try {
+        await connection.call(['FLOW.PATTERNS', id, JSON.stringify(patterns)]);
+        break;
+      } catch (error) {
+        if (!interrupted(error) || !source.lasting) throw error;
+        if (onlyRemoves) break;
+        await source.session.outlast(error, connection, signal);
+      }
+    }
+    source.patterns = patterns;
+  }
+
+  #handle(handler: MessageHandler): void {
+    const source = this.#source;
+    const report = (error: unknown) => source.session.report(error);
+    this.run((message) => {
       try {
         const result = handler(message);
-        if (isThenable(result)) return Promise.resolve(result).then(ignore, report);
+        if (isThenable(result)) {
+          source.running = Promise.resolve(result).then(ignore, report);
+          return source.running;
+        }
       } catch (error) {
         report(error);
       }
       return undefined;
     });
   }
-  return receiver;
 }
 
 function decoder(resumed: boolean): (frame: Uint8Array) => LiveMessage[] {

@@ -178,3 +178,13 @@ test('a buffered queue hands each consumer whole batches, also of many frames', 
     refusal('INVALID', /not buffered/),
   );
 });
+
+test('a batch whose handler throws comes again, whole', async (t) => {
+  const client = await open(t, broker.address);
+  await client.queues.create('again', { batchSize: 2, backoffMs: 1 });
+  await fill(client, queueTopic('again'), 2);
+  const batches: string[][] = [];
+  await client.queues.consumeBatches('again', (batch) => assert.ok(batches.push(texts(batch)) > 1));
+  await until(async () => (await client.queues.info('again')).bytes === 0);
+  assert.deepEqual([batches, codes(client.errors)], [[numbers(2), numbers(2)], ['ERR_ASSERTION']]);
+});

@@ -209,3 +209,16 @@ test('closing while away says what was not sent', async (t) => {
     assert.rejects(client.close(), refusal('UNKNOWN')),
   ]);
 });
+
+test('a flush in front of a full window does not hold up the resend', async (t) => {
+  const proxy = await proxyTo(t, broker.address);
+  const client = await open(t, proxy.address, { windowMessages: 2 });
+  proxy.mute = true;
+  client.publishDirect('behind-flush', '');
+  const flushed = assert.rejects(client.flush(), refusal('UNKNOWN', /direct/));
+  const pushed = Promise.all(numbers(3).map((number) => client.push('behind-flush', number)));
+  await new Promise(setImmediate);
+  proxy.cut();
+  await Promise.all([flushed, pushed]);
+  assert.deepEqual(texts(await client.logs.read('behind-flush').toArray()), numbers(3));
+});

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import type { Client } from 'sluicemq';
-import { codes, gate, numbers, open, refusal, sharedBroker, until } from './harness.js';
+import { codes, gate, numbers, open, proxyTo, refusal, sharedBroker, until } from './harness.js';
 
 const broker = await sharedBroker();
 
@@ -124,4 +124,53 @@ test('requests get their own replies, or a reason', async (t) => {
   await assert.rejects(client.request('silent', '', { timeoutMs: 20 }), refusal('TIMEOUT'));
   await assert.rejects(client.request('silent', '', { signal: AbortSignal.timeout(20) }), { name: 'TimeoutError' });
   await Promise.all([assert.rejects(client.request('silent', ''), refusal('UNKNOWN')), client.close()]);
+});
+
+test('an iterator can be ended while it waits, and cannot be taken twice', async (t) => {
+  const client = await open(t, broker.address);
+  for (const source of [await client.subscribe('waiting'), client.logs.read('absent', { follow: true })]) {
+    const messages = source[Symbol.asyncIterator]();
+    const next = messages.next();
+    await client.logs.list();
+    await messages.return?.();
+    assert.equal((await next).done, true);
+    assert.throws(() => source[Symbol.asyncIterator](), refusal('INVALID', /already/));
+  }
+  await assert.rejects(client.publish('waiting', ''), refusal('NOROUTE'));
+});
+
+test('closing the client lets a running handler publish', async (t) => {
+  const [client, asker] = [await open(t, broker.address), await open(t, broker.address)];
+  await client.subscribe('last-words', async (request) => {
+    void client.close();
+    await setTimeout(1);
+    client.respond(request, 'bye');
+  });
+  assert.equal((await asker.request('last-words', '')).text(), 'bye');
+});
+
+test('patterns change in place, and the change outlives a reconnect', async (t) => {
+  const proxy = await proxyTo(t, broker.address);
+  const client = await open(t, proxy.address);
+  const seen: string[] = [];
+  const subscription = await client.subscribe([], ({ topic }) => seen.push(topic));
+  const routed = async () => {
+    const results = await Promise.allSettled(['p/a', 'p/b'].map((topic) => client.publish(topic, '')));
+    return results.map(({ status }) => status === 'fulfilled');
+  };
+  await subscription.setPatterns('p/a');
+  await assert.rejects(subscription.setPatterns(['p/b', '#reserved/>']), refusal('BADTOPIC'));
+  assert.deepEqual([await routed(), subscription.patterns], [[true, false], ['p/a']]);
+  await until(() => seen.length === 1);
+  proxy.cut();
+  await Promise.all([subscription.setPatterns(['p/a', 'p/b']), subscription.setPatterns('p/b')]);
+  proxy.cut();
+  assert.deepEqual(await routed(), [false, true]);
+  proxy.refusing = true;
+  proxy.cut();
+  await subscription.setPatterns([]); // removing needs no broker
+  proxy.refusing = false;
+  assert.deepEqual(await routed(), [false, false]);
+  await subscription.close();
+  await assert.rejects(subscription.setPatterns('p/a'), refusal('CLOSED'));
 });

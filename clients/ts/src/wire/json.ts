@@ -5,19 +5,21 @@ import { because } from '../errors.js';
 import { decodeText } from './bytes.js';
 import type { Reply } from './resp.js';
 
-/** Encodes a flat object. It refuses what JSON would quietly alter, and the broker checks the rest. */
+/** It refuses what JSON would quietly alter, and the broker checks the rest. */
 export function encodeJson(fields: object): string {
-  const entries = Object.entries(fields).map(([name, value]) => [
-    name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
-    Array.isArray(value) ? value.map((item) => checkValue(name, item)) : checkValue(name, value),
-  ]);
-  return JSON.stringify(Object.fromEntries(entries));
+  return JSON.stringify(snakeCase('value', fields));
 }
 
-function checkValue(name: string, value: unknown): unknown {
+function snakeCase(name: string, value: unknown): unknown {
   if (typeof value === 'string') return checkText(name, value);
-  if (typeof value !== 'number') return value;
-  return name.endsWith('Ms') ? checkMs(name, value) : checkInteger(name, value, -1);
+  if (typeof value === 'number') return name.endsWith('Ms') ? checkMs(name, value) : checkInteger(name, value, -1);
+  if (Array.isArray(value)) return value.map((item) => snakeCase(name, item));
+  if (typeof value !== 'object' || value === null || 'toJSON' in value) return value;
+  const entries = Object.entries(value).map(([field, item]) => [
+    field.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
+    snakeCase(field, item),
+  ]);
+  return Object.fromEntries(entries);
 }
 
 /** The answer is trusted to have the shape T, as far as the broker writes fields that are zero. */
