@@ -60,6 +60,9 @@ type Options struct {
 	IdleTimeout time.Duration
 	// NoImplicit stops PUSH from making a log that does not exist.
 	NoImplicit bool
+	// OnIdle is called when stored work has ended and the broker has let go of its buffers. A process
+	// that is only a broker sets it to debug.FreeOSMemory.
+	OnIdle func()
 }
 
 // Server is a running broker. It is safe for concurrent use, and Close stops it.
@@ -90,6 +93,7 @@ func Start(options Options) (*Server, error) {
 		MaxMessageBytes: options.MaxMessageBytes,
 		MemoryBytes:     options.MemoryBytes,
 		NoImplicit:      options.NoImplicit,
+		OnIdle:          options.OnIdle,
 	})
 	if err != nil {
 		return nil, errors.Join(err, storage.Close())

@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"runtime/debug"
 	"runtime/pprof"
 	"time"
 
@@ -83,6 +84,7 @@ at once, which loses nothing that was acknowledged.`,
 
 func (f *serveFlags) options() server.Options {
 	options := f.Options
+	options.OnIdle = debug.FreeOSMemory // an idle runtime would keep its garbage for minutes
 	options.MaxMessageBytes = int(min(f.messageBytes, math.MaxInt))
 	if options.Memory {
 		options.DataDir = ""
