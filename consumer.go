@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -133,6 +134,10 @@ func (k *Consumer) deliver(f *flow, _ bool) error {
 		frame, err := f.next(k.life)
 		if err == nil {
 			err = k.deliverFrame(s, frame)
+		} else if errors.Is(err, io.EOF) {
+			// A binding is never complete: the broker has dropped it, as it does when shutting down.
+			f.conn.fail(err)
+			err = f.conn.err()
 		}
 		if err != nil {
 			return err
