@@ -34,13 +34,13 @@ bench: build peers
 	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" .
 	"$(TOOLS)/bench" $(value ARGS)
 
-peers: bench/node/node_modules/.package-lock.json clients/ts/node_modules/.package-lock.json
+peers: bench/node/node_modules/.package-lock.json
+	scripts/tools.sh redis typescript
 	cd clients/ts && npm run --silent build
-	scripts/tools.sh redis
 	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" github.com/nats-io/nats-server/v2
 
-%/node_modules/.package-lock.json: %/package-lock.json
-	cd $* && npm ci --ignore-scripts --no-audit --no-fund
+bench/node/node_modules/.package-lock.json: bench/node/package-lock.json
+	cd bench/node && npm ci --ignore-scripts --no-audit --no-fund
 
 clean:
 	rm -rf bin .tools clients/ts/build clients/ts/dist
