@@ -82,10 +82,10 @@ func TestJitteredDelaysComeInTheOrderOfTheirTimes(t *testing.T) {
 }
 
 // fetchNow fetches without waiting.
-func (r *rig) fetchNow(queue string) (holder uint64, messages []message) {
+func (r *rig) fetchNow(queue string, count int) (holder uint64, messages []message) {
 	over, cancel := context.WithCancel(r.t.Context())
 	cancel()
-	frame, holder, err := r.Fetch(over, wire.FetchOptions{Queue: queue}, 1<<20)
+	frame, holder, err := r.Fetch(over, wire.FetchOptions{Queue: queue, Count: count}, 1<<20)
 	if r.must(err); frame != nil {
 		for c := wire.NewCursor(frame.B); c.Next(); {
 			messages = append(messages, message{Delivery: c.Delivery, payload: string(c.Payload)})
@@ -94,21 +94,30 @@ func (r *rig) fetchNow(queue string) (holder uint64, messages []message) {
 	return holder, messages
 }
 
+func TestAFetchGetsAsManyAsItAsksFor(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.enqueue("q", 0, 5000, 4, wire.Attributes{})
+	for first := 0; first < 4000; first += 2000 {
+		_, got := r.fetchNow("q", 2000)
+		r.wantNumbered(got, first, 2000, 4)
+	}
+}
+
 func TestAFetchedBatchKeepsItsRetry(t *testing.T) {
 	r := startBuffered(t, wire.QueueConfig{BatchSize: 5, MaxWaitMs: 1000})
 	r.produce("ab")
 	r.advance(time.Second)
-	holder, got := r.fetchNow("q")
+	holder, got := r.fetchNow("q", 1)
 	r.want(attempts(got), "[a#1 b#1]")
 	_, err := settle(r.Broker, "q", wire.Settlement{Holder: holder, Tag: got[0].Tag, Count: 2, Verdict: wire.Retry, Delay: time.Hour})
 	r.must(err)
 	for range 2 {
-		_, got = r.fetchNow("q")
+		_, got = r.fetchNow("q", 1)
 		r.want(got, "[]")
 		r.restart()
 	}
 	r.advance(time.Hour)
-	_, got = r.fetchNow("q")
+	_, got = r.fetchNow("q", 1)
 	r.want(attempts(got), "[a#2* b#2*]")
 }
 

@@ -27,7 +27,8 @@ type holder struct {
 	lease      time.Duration // of a fetch; 0 for a bound consumer
 	closed     bool          // takes nothing more; a fetch then lives on until it holds nothing
 	idle       bool
-	*member    // in a buffered queue
+	awaits     uint64 // a change, before which waking it is of no use
+	*member           // in a buffered queue
 
 	window, minWindow int // the window is fixed if minWindow is 0
 	periodStart       int64

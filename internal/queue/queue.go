@@ -243,14 +243,13 @@ func (q *Queue) HasChanges() bool {
 	return q.d.hasChanges()
 }
 
-// AwaitsJournal reports whether a message is held back only until the queue's changes are applied.
+// AwaitsJournal reports whether a message may be held back only until the queue's changes are applied.
 func (q *Queue) AwaitsJournal() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.d.unsaved) > 0 || q.d.broadcast != nil && max(q.ledger.lane(0).markIn, q.d.broadcast.releaseIn) > q.d.applied || slices.ContainsFunc(q.ledger.ready, func(l *lane) bool {
-		ids := l.fresh(l.next)
-		return ids.Len() > 0 && ids.First >= l.allowed
-	})
+	d := q.d
+	return len(d.unsaved) > 0 || d.broadcast != nil && d.broadcast.releaseIn > d.applied ||
+		slices.ContainsFunc(d.ready, func(l *lane) bool { return l.markIn > d.applied && l.count > 0 })
 }
 
 // TakeChanges lends the changes that must be journalled to journal, if there are any. The caller is

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/limit"
@@ -10,12 +9,8 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-const (
-	// nudgeAfter is how long a woken consumer has to take a message before the others are woken too.
-	nudgeAfter = int64(5 * time.Millisecond)
-	// headEvery is how often a moving lane's head is checked for expiry.
-	headEvery = int64(250 * time.Millisecond)
-)
+// headEvery is how often a moving lane's head is checked for expiry.
+const headEvery = int64(250 * time.Millisecond)
 
 // records lends the dispatcher the messages that are at hand.
 type records interface {
@@ -85,7 +80,13 @@ func (d *dispatcher) take(h *holder, out *sink.Framer, maxBytes int, src records
 			}
 			return d.makeIdle(h)
 		}
-		if d.markAhead(l, ids.First); ids.First >= l.allowed {
+		// A fetch has only the one frame, so it waits for a mark that covers all that it can take.
+		last := ids.First
+		if h.lease > 0 && h.count == 0 {
+			last = min(ids.End, ids.First+uint64(h.room())) - 1
+		}
+		if d.markAhead(l, last); last >= l.allowed {
+			h.awaits = l.markIn
 			return d.makeIdle(h)
 		}
 		if !t.takeFresh(l, segment.Range{First: ids.First, End: min(ids.End, l.allowed)}) {
@@ -242,58 +243,4 @@ func (d *dispatcher) promote(now int64) {
 		m.at = 0
 		d.again.Set(m)
 	}
-}
-
-func (d *dispatcher) makeIdle(h *holder) (done bool) {
-	if !h.idle {
-		h.idle, d.idle = true, append(d.idle, h)
-	}
-	return true
-}
-
-// hasWork reports whether some consumer could be given a durable message.
-func (d *dispatcher) hasWork() bool {
-	if !d.flowing() {
-		return false
-	}
-	m, again := d.again.Min()
-	for _, l := range d.ready {
-		if again && m.lane >= l.number || !d.mayStart() {
-			break
-		}
-		if ids := l.fresh(l.next); ids.Len() > 0 { // take waits for this lane
-			return ids.First < l.allowed || l.markIn <= d.applied
-		}
-	}
-	return again
-}
-
-// offer follows anything that may have made work. It wakes one consumer, the one that has waited
-// longest, who passes the offer on if it leaves some. As that one may be stalled, tend wakes more.
-func (d *dispatcher) offer(now int64) {
-	if len(d.idle) > 0 && d.broadcast != nil {
-		d.offerBatches(now)
-		return
-	}
-	if len(d.idle) == 0 || !d.hasWork() {
-		return
-	}
-	if d.config.Exclusive {
-		d.wakeIdle(func(h *holder) bool { return h == d.consumers[0] })
-	} else if d.wakeIdle(func(*holder) bool { return true }); len(d.idle) > 0 {
-		d.nudgeAt = min(d.nudgeAt, now+nudgeAfter)
-		d.wake(d.nudgeAt)
-	}
-}
-
-// wakeIdle wakes the first idle consumer that matches.
-func (d *dispatcher) wakeIdle(match func(*holder) bool) (found bool) {
-	at := slices.IndexFunc(d.idle, match)
-	if at >= 0 {
-		h := d.idle[at]
-		copy(d.idle[1:], d.idle[:at]) // from the front, which is where it nearly always is
-		h.idle, d.idle[0], d.idle = false, nil, d.idle[1:]
-		h.wake()
-	}
-	return at >= 0
 }
