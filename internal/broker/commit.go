@@ -108,6 +108,12 @@ func (b *Broker) applyReady() bool {
 		memoryBytes += steps[i].memoryBytes
 	}
 	b.applied.notify()
+	if memoryBytes > 0 { // before the answers, or the next publish could find its predecessor counted twice
+		b.mu.Lock()
+		p.memoryBytes -= memoryBytes
+		p.room.Broadcast()
+		b.mu.Unlock()
+	}
 	for i := range steps {
 		if s := &steps[i]; s.done != nil {
 			s.done(s.outcomes, nil)
@@ -115,10 +121,7 @@ func (b *Broker) applyReady() bool {
 	}
 	clear(steps)
 	b.mu.Lock()
-	if p.applying = false; memoryBytes > 0 {
-		p.memoryBytes -= memoryBytes
-		p.room.Broadcast()
-	}
+	p.applying = false
 	return true
 }
 

@@ -32,8 +32,10 @@ func Days(d time.Duration) int { return int(d / (24 * time.Hour)) }
 
 // Definitions.
 const (
-	Sinks            = 100_000
-	Patterns         = 1_000 // of one sink or subscription
+	Sinks    = 100_000
+	Patterns = 1_000 // of one sink or cache request
+	// LivePatterns is higher, because a gosol session keeps all its topics in one subscription.
+	LivePatterns     = 10_000
 	PositionsPerLog  = 1_000
 	PositionBytes    = 250 // of its name
 	Subscriptions    = 1_000_000

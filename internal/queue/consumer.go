@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"io"
 	"math/rand/v2"
 
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -72,7 +71,7 @@ func (c *Consumer) Next(maxBytes int) (*buffer.Buffer, error) {
 		case c.holder.member != nil && c.holder.ended != nil:
 			return true, c.holder.ended
 		case c.holder.closed:
-			return true, io.EOF
+			return true, nil // not io.EOF: a client told that its queue is complete would not bind again
 		case c.dispatcher != q.d:
 			return true, cmp.Or(q.ended, error(wire.Errorf(wire.NotLeader, "the queue's leader has changed")))
 		}
