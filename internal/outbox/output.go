@@ -89,6 +89,10 @@ func (out *Output) writeTo(peer io.Writer) error {
 	for _, piece := range out.pieces {
 		out.vector = append(out.vector, piece.B)
 	}
+	// net.Buffers gathers only on a bare socket. A WebSocket does it itself, into one frame.
+	if framed, ok := peer.(interface{ WriteBuffers(net.Buffers) error }); ok {
+		return framed.WriteBuffers(out.vector)
+	}
 	out.unwritten = out.vector
 	_, err := out.unwritten.WriteTo(peer)
 	return err
