@@ -206,7 +206,8 @@ func (c *connection) readMore() error {
 	} else if unfinished {
 		c.frameBegan = now
 	}
-	if err := c.setReadDeadline(c.readDeadline(now)); err != nil {
+	deadline := c.readDeadline(now)
+	if err := c.setReadDeadline(deadline); err != nil {
 		return err
 	}
 	switch err := c.in.read(); {
@@ -216,6 +217,8 @@ func (c *connection) readMore() error {
 		return c.ctx.Err()
 	case errors.Is(err, io.EOF) && !c.parser.skipping() && len(skipBlanks(c.in.unparsed())) > 0:
 		return wire.Errorf(wire.Protocol, "the input ended inside a command, which was not run; end each line with a newline")
+	case errors.Is(err, os.ErrDeadlineExceeded) && deadline.After(now) && time.Since(deadline) > stalledBy:
+		return nil // this process was not running, so the silence may not be the client's
 	case errors.Is(err, os.ErrDeadlineExceeded) && unfinished:
 		return wire.Errorf(wire.Timeout, "the rest of the command did not arrive in time")
 	case errors.Is(err, os.ErrDeadlineExceeded):

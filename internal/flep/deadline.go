@@ -6,6 +6,9 @@ import (
 	"github.com/sluicemq/sluice/internal/limit"
 )
 
+// stalledBy is how late a deadline must be noticed to show that the broker itself was held up.
+const stalledBy = 250 * time.Millisecond
+
 // readDeadline returns when to give up on the next read, or zero for never.
 func (c *connection) readDeadline(now time.Time) time.Time {
 	var deadline time.Time
