@@ -50,7 +50,7 @@ func (c *connection) startLease(l lease, slot *outbox.Slot) (work func()) {
 			slot.Fill(l.render(holder, nil))
 			c.leases.Done()
 		default:
-			held := settlementsOf(holder, frame.B)
+			held := wire.SettlementsOf(holder, frame.B, wire.Done)
 			slot.FillThen(l.render(holder, frame.B), c.onceReceived(func(received bool) {
 				defer c.leases.Done()
 				if !received {
@@ -78,25 +78,6 @@ func (c *connection) onceReceived(then func(received bool)) func(written bool) {
 			c.out.Reserve().FillThen(buffer.Get(0), then)
 		})
 	}
-}
-
-// settlementsOf names every delivery in frame.
-func settlementsOf(holder uint64, frame []byte) (held []wire.Settlement) {
-	for cursor := wire.NewCursor(frame); cursor.Next(); {
-		if !cursor.Empty {
-			held = addSettlement(held, holder, cursor.Tag)
-		}
-	}
-	return held
-}
-
-// addSettlement adds one delivery, to the last settlement if it follows that one's.
-func addSettlement(list []wire.Settlement, holder, tag uint64) []wire.Settlement {
-	if last := len(list) - 1; last >= 0 && list[last].Holder == holder && list[last].Tag+list[last].Count == tag {
-		list[last].Count++
-		return list
-	}
-	return append(list, wire.Settlement{Holder: holder, Tag: tag, Count: 1, Delay: wire.NoDelayGiven})
 }
 
 // settleAll settles for the client. If that fails, the messages are delivered again.

@@ -132,7 +132,7 @@ type consumerFormat struct {
 
 func (f consumerFormat) deliver(out *outbox.Output, frame *buffer.Buffer) error {
 	if f.consumer.automatic {
-		held := settlementsOf(f.consumer.Holder(), frame.B)
+		held := wire.SettlementsOf(f.consumer.Holder(), frame.B, wire.Done)
 		out.Then(f.connection.onceReceived(func(received bool) {
 			if !received {
 				f.consumer.Abort()

@@ -25,7 +25,7 @@ func settleWith(verdict wire.Verdict, delayKeyword string) handler {
 			switch {
 			case delayKeyword == "" || !args.accept(delayKeyword):
 				holder, tag := readReceipt(args)
-				settlements = addSettlement(settlements, holder, tag)
+				settlements = wire.AddSettlement(settlements, wire.Settlement{Holder: holder, Tag: tag, Count: 1})
 				count++
 			case verdict == wire.Extend:
 				delay = args.positiveDuration("the lease")
@@ -43,8 +43,7 @@ func settleWith(verdict wire.Verdict, delayKeyword string) handler {
 			if stale == 0 {
 				return appendInteger(dst, int64(count))
 			}
-			return wire.AppendError(dst, wire.Errorf(wire.Stale,
-				"%d of %d receipts had no effect: already settled, timed out, given back, or from another queue or before a restart", stale, count))
+			return wire.AppendError(dst, wire.StaleReceipts(stale, count))
 		})
 		return nil
 	}

@@ -48,20 +48,22 @@ func (c *call) watchCache() error {
 
 // readCache ends a page between topics, because only a topic is a place that lasts.
 func (c *call) readCache() error {
-	source, err := c.broker.ReadCache(c.cacheOptions(false), func() {})
+	options := c.cacheOptions(false)
+	options.After = c.text("after")
+	source, err := c.broker.ReadCache(options, func() {})
 	if err != nil {
 		return err
 	}
 	defer source.Close()
 	p := c.newPage("messages")
 	defer p.release()
-	after, topicsLeft := []byte(c.text("after")), c.number("count", limit.ListPage)
+	topicsLeft := c.number("count", limit.ListPage)
 	var topic []byte
 	var topicStart int
 	var tooLarge bool
 	ended, err := walk(source, func(at *wire.Cursor) bool {
 		switch {
-		case at.Empty || bytes.Compare(at.Topic, after) <= 0:
+		case at.Empty:
 			return true
 		case bytes.Equal(at.Topic, topic):
 			if tooLarge = len(p.text.B)-topicStart > limit.HTTPTopicBytes; tooLarge {

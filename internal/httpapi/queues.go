@@ -66,11 +66,10 @@ func (c *call) fetch() error {
 		return c.answerPage(p, struct{}{})
 	}
 	p.renderer = renderer{stored: true, holder: holder}
-	var held []wire.Settlement
+	held := wire.SettlementsOf(holder, frame.B, wire.Release)
 	for at := wire.NewCursor(frame.B); at.Next(); {
 		if !at.Empty {
 			p.add(&at)
-			held = addSettlement(held, wire.Settlement{Holder: holder, Tag: at.Tag, Verdict: wire.Release, Delay: wire.NoDelayGiven})
 		}
 	}
 	frame.Release()

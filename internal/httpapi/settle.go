@@ -45,29 +45,19 @@ func (c *call) settle(verdict wire.Verdict) error {
 	if len(all) == 0 && body.Receipts == nil {
 		return wire.Errorf(wire.Syntax, `give the parameter "receipt", or a body such as {"receipts":["…"]}`)
 	}
-	one := wire.Settlement{Verdict: verdict, Delay: c.duration("delay", c.duration("lease", wire.NoDelayGiven))}
+	one := wire.Settlement{Count: 1, Verdict: verdict, Delay: c.duration("delay", c.duration("lease", wire.NoDelayGiven))}
 	var settlements []wire.Settlement
 	for _, receipt := range all {
 		if one.Holder, one.Tag, err = wire.ParseReceipt(strings.TrimSpace(receipt)); err != nil {
 			return err
 		}
-		settlements = addSettlement(settlements, one)
+		settlements = wire.AddSettlement(settlements, one)
 	}
 	stale, err := await(c, func(done func(uint64, error)) { c.broker.Settle(c.text("name"), settlements, done) })
 	if err != nil {
 		return err
 	} else if stale > 0 {
-		return wire.Errorf(wire.Stale,
-			"%d of %d receipts had no effect: already settled, timed out, given back, or from another queue or before a restart", stale, len(all))
+		return wire.StaleReceipts(stale, uint64(len(all)))
 	}
 	return c.answerJSON(settled{len(all)})
-}
-
-// addSettlement adds one delivery to a list with one verdict, and joins neighbours.
-func addSettlement(list []wire.Settlement, one wire.Settlement) []wire.Settlement {
-	if n := len(list); n == 0 || list[n-1].Holder != one.Holder || list[n-1].Tag+list[n-1].Count != one.Tag {
-		list = append(list, one)
-	}
-	list[len(list)-1].Count++
-	return list
 }

@@ -112,13 +112,10 @@ func (c *connection) acknowledge(cmd *command) error {
 	if !ok {
 		return wire.Errorf(wire.Stale, "consumer %.60s has no batch of queue %q to acknowledge", cmd.consumerID, cmd.queue)
 	}
-	if last := len(s.settlements) - 1; last < 0 {
+	if len(s.settlements) == 0 {
 		c.acked = append(c.acked, s)
-	} else if run := &s.settlements[last]; run.Tag+run.Count == batch.first {
-		run.Count += batch.count
-		return nil
 	}
-	s.settlements = append(s.settlements, wire.Settlement{
+	s.settlements = wire.AddSettlement(s.settlements, wire.Settlement{
 		Holder: s.source.Holder(), Tag: batch.first, Count: batch.count, Verdict: wire.Done, Delay: wire.NoDelayGiven,
 	})
 	return nil

@@ -156,6 +156,28 @@ func (s *Settlement) Append(dst []byte) []byte {
 	return AppendUints(dst, s.Holder, s.Tag, s.Count, uint64(s.Verdict), delay)
 }
 
+// AddSettlement appends s to list, or lengthens the last settlement if s goes on where that ends.
+func AddSettlement(list []Settlement, s Settlement) []Settlement {
+	if len(list) > 0 {
+		last := &list[len(list)-1]
+		if last.Tag+last.Count == s.Tag && last.Holder == s.Holder && last.Verdict == s.Verdict && last.Delay == s.Delay {
+			last.Count += s.Count
+			return list
+		}
+	}
+	return append(list, s)
+}
+
+// SettlementsOf gives one verdict on every message in a frame of a queue's deliveries, which it borrows.
+func SettlementsOf(holder uint64, frame []byte, verdict Verdict) (list []Settlement) {
+	for at := NewCursor(frame); at.Next(); {
+		if !at.Empty {
+			list = AddSettlement(list, Settlement{holder, at.Tag, 1, verdict, NoDelayGiven})
+		}
+	}
+	return list
+}
+
 // ParseSettlements appends the settlements that b holds.
 func ParseSettlements(dst []Settlement, b []byte) ([]Settlement, error) {
 	for d := NewDecoder(b); d.More(); {
@@ -186,4 +208,10 @@ func ParseReceipt(receipt string) (holder, tag uint64, err error) {
 		return 0, 0, Errorf(Invalid, "%.60q is not a receipt", receipt)
 	}
 	return holder, tag, nil
+}
+
+// StaleReceipts is the error for a client that gave count receipts, of which some were no longer good.
+func StaleReceipts(stale, count uint64) error {
+	return Errorf(Stale,
+		"%d of %d receipts had no effect: already settled, timed out, given back, or from another queue or before a restart", stale, count)
 }
