@@ -3,6 +3,7 @@ package siq
 import (
 	"cmp"
 	"io"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/outbox"
@@ -35,7 +36,7 @@ func (s *consumer) Pull(out *outbox.Output, maxBytes int) (more bool, err error)
 	text := buffer.Get(len(frame.B) + len(frame.B)/2)
 	s.batch.start = 0
 	if err = s.render(text, frame); err == nil {
-		err = s.goOn(text, len(text.B)+maxBytes/4)
+		err = s.goOn(text, min(len(text.B)+maxBytes/4, buffer.LargeBytes))
 	}
 	if err != nil {
 		text.Release()
@@ -47,8 +48,11 @@ func (s *consumer) Pull(out *outbox.Output, maxBytes int) (more bool, err error)
 		rest := buffer.Get(len(text.B) - s.batch.start)
 		rest.B, text.B = append(rest.B, text.B[s.batch.start:]...), text.B[:s.batch.start]
 		c.streaming = true
+		size := len(rest.B)
+		buffer.CountOutput(size, 1)
 		out.Then(func(written bool) {
 			defer rest.Release()
+			buffer.CountOutput(size, -1)
 			if c.streaming = false; written {
 				if err := s.streamBatch(rest, maxBytes); err != nil {
 					c.out.Fail(err)
@@ -74,23 +78,41 @@ func (s *consumer) end(out *outbox.Output, cause error) error {
 
 // streamBatch writes the batch that text begins, a fragment at a time.
 func (s *consumer) streamBatch(text *buffer.Buffer, maxBytes int) error {
-	budget, batch := s.conn.handler.streamBudget, &s.batch
+	batch := &s.batch
 	for {
 		if batch.start = 0; batch.underWay() {
 			text.B = ws.FrameFragment(text.B, 0, !batch.fragmented, false)
 			batch.fragmented = true
 		}
-		budget.Take(cap(text.B))
-		_, err := s.conn.writer.Write(text.B)
-		budget.Give(cap(text.B))
-		if err != nil || !batch.underWay() {
+		if err := s.conn.writeFragment(text.B); err != nil || !batch.underWay() {
 			return err
+		}
+		if len(text.B) > buffer.LargeBytes {
+			text.B = nil // or it would be held, uncounted, while the next large message waits its turn
 		}
 		text.B = text.B[:0]
 		if err := s.goOn(text, maxBytes); err != nil {
 			return err
 		}
 	}
+}
+
+// writeFragment accounts for a write that passes the outbox by, as the outbox does for its own.
+func (c *connection) writeFragment(fragment []byte) error {
+	budget, patience := c.handler.streamBudget, c.handler.options.TransferTimeout
+	budget.Take(cap(fragment))
+	defer budget.Give(cap(fragment))
+	if len(fragment) > buffer.LargeBytes {
+		buffer.CountOutput(len(fragment), 1)
+		defer buffer.CountOutput(len(fragment), -1)
+		defer time.AfterFunc(patience, func() {
+			if buffer.LargeOutput() > budget.Limit() {
+				c.out.Fail(wire.Errorf(wire.Slow, "the consumer has left a large message unread for %v, and memory is short", patience))
+			}
+		}).Stop()
+	}
+	_, err := c.writer.Write(fragment)
+	return err
 }
 
 // goOn renders the batch that is under way up to its end, or until text has size bytes. It takes

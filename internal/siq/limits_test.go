@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -49,6 +50,15 @@ func TestAConsumerThatStopsReadingHoldsLittleAndIsDisconnected(t *testing.T) {
 		t.Errorf("%d bytes waited for the consumer", most)
 	}
 	n.awaitHolding("q", int64(len(batch)))
+}
+
+func TestAConsumerCannotHoardALargeMessageInsideABatch(t *testing.T) {
+	n := startWith(t, Options{BatchSize: 3, TransferTimeout: 100 * time.Millisecond}, broker.Options{MaxMessageBytes: 3 << 20, MemoryBytes: limit.MinMemory})
+	n.dial().subscribe("q", "c")
+	n.feed("q", nil, strings.Repeat("\x01", 3<<20), strings.Repeat("x", 1<<20), "1") // escaping makes the first seven times as long
+	eventually(t, "the connection is closed", func() bool { return n.Connections() == 0 })
+	eventually(t, "no large output is counted", func() bool { return buffer.LargeOutput() == 0 })
+	n.awaitHolding("q", 3)
 }
 
 func TestAnswersAndOtherBatchesStayOutOfALargeBatch(t *testing.T) {
