@@ -44,6 +44,9 @@ type move struct {
 	base    *extent // the own extent to extend, if any
 	sources []*extent
 	tail    []tailRun
+
+	file *file   // of an own move
+	made *extent // nil if nothing was needed
 }
 
 // plan decides where each stream's bytes go. It does no I/O.
@@ -118,7 +121,7 @@ func (p *plan) place(c Change, journalBytes int) {
 			base, trailing = x, trailing[:0]
 		}
 	}
-	if stream.damaged {
+	if stream.damaged.Load() {
 		base, trailing = nil, nil
 	}
 	liveBytes, blocks := measure(e.tail, c.Keep)
@@ -132,7 +135,7 @@ func (p *plan) place(c Change, journalBytes int) {
 		} else if base != nil && !p.store.extendable(base) {
 			base = nil
 		}
-		p.add(&p.own, move{e, base, trailing, e.tail})
+		p.add(&p.own, move{edit: e, base: base, sources: trailing, tail: e.tail})
 		p.store.resumeAt = stream.id.Sink + 1
 	case len(trailing) >= maxShared && trailingBytes < sizes.ownBytes && p.allowance > 0:
 		p.add(&p.shared, move{edit: e, sources: smallSuffix(trailing), tail: e.tail})
@@ -216,7 +219,7 @@ func (p *plan) compact(idle bool) {
 			if p.allowance <= 0 {
 				return
 			}
-			if x.stream.damaged {
+			if x.stream.damaged.Load() {
 				delete(p.store.sparse, f)
 			} else if e := p.editOf(x.stream); !e.removed[x] {
 				p.add(&p.shared, move{edit: e, sources: []*extent{x}})

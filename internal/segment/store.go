@@ -26,9 +26,8 @@ type Store struct {
 	sharedExtents int
 	lastNumber    uint64
 	checkpoints   int
-	resumeAt      uint64       // the sink that gets the next checkpoint's allowance first
-	scratch       *disk.Region // for writing; nil while idle
-	warmth        byte         // see warm
+	resumeAt      uint64          // the sink that gets the next checkpoint's allowance first
+	scratch       [2]*disk.Region // for the two writers; nil while idle
 }
 
 // sizes are in proportion to the journal's files. The figures are for its default of 32 MiB.
@@ -163,8 +162,10 @@ func (s *Store) Untidy() bool { return len(s.sparse) > 0 }
 
 // FreeMemory returns what only a checkpoint needs.
 func (s *Store) FreeMemory() {
-	s.scratch.Free()
-	s.scratch = nil
+	for i := range s.scratch {
+		s.scratch[i].Free()
+		s.scratch[i] = nil
+	}
 }
 
 // Close closes the files. Streams must not be read afterwards.

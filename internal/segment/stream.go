@@ -31,8 +31,8 @@ type Stream struct {
 	released atomic.Uint64 // see Release
 
 	// These belong to the checkpoint.
-	keep    Ranges // as last told
-	damaged bool   // so its extents are left where they are
+	keep    Ranges      // as last told
+	damaged atomic.Bool // so its extents are left where they are
 }
 
 type tailRun struct {

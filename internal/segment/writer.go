@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/sluicemq/sluice/internal/disk"
@@ -18,19 +19,21 @@ type fileWriter struct {
 	err     error
 
 	sum    uint32 // of what was written since the last takeSum, up to summed
+	warmth byte   // see warm
 	summed int    // in pending
 }
 
-func (s *Store) newWriter(f *file, name string, position int64) *fileWriter {
-	if s.scratch == nil {
-		s.scratch = disk.NewRegion(min(scratchBytes, int(s.sizes.segmentBytes)))
+// newWriter goes on behind f's size, under name if that is not yet f's own. It has scratch until end.
+func (s *Store) newWriter(scratch **disk.Region, f *file, name string) *fileWriter {
+	if *scratch == nil {
+		*scratch = disk.NewRegion(min(scratchBytes, int(s.sizes.segmentBytes)))
 	}
 	mode := disk.Write | disk.Direct
-	if position == 0 {
+	if f.size == 0 {
 		mode |= disk.Create
 	}
-	w := &fileWriter{file: f, pending: s.scratch.B[:0], written: disk.RoundUp(position)}
-	w.handle, w.err = s.disk.Open(name, mode)
+	w := &fileWriter{file: f, pending: (*scratch).B[:0], written: disk.RoundUp(f.size)}
+	w.handle, w.err = s.disk.Open(cmp.Or(name, f.id.name()), mode)
 	return w
 }
 
@@ -64,12 +67,17 @@ func (w *fileWriter) flush() {
 	w.pending, w.written = w.pending[:0], w.written+int64(len(blocks))
 }
 
-// finish syncs and closes the file.
-func (w *fileWriter) finish() error {
+// end writes what is pending.
+func (w *fileWriter) end() {
 	for _, e := range w.extents {
 		e.fileBytes = w.position()
 	}
-	if w.flush(); w.err == nil {
+	w.flush()
+}
+
+// finish follows end. It syncs and closes the file.
+func (w *fileWriter) finish() error {
+	if w.err == nil {
 		w.err = w.handle.Sync()
 	}
 	if w.handle == nil {
