@@ -2,6 +2,7 @@ package queue
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
@@ -39,6 +40,8 @@ type page struct {
 	slots  []slot
 	kept   int // bytes charged to the budget
 }
+
+var pages = sync.Pool{New: func() any { return new(page) }}
 
 type slot struct {
 	start, end uint32
@@ -79,7 +82,7 @@ func (s *shelf) lookup(l *lane, id uint64, following int) (stored, bool) {
 }
 
 // setAside leaves a quarter of the budget to pages.
-func (s *shelf) setAside(m *message, record stored) {
+func (s *shelf) setAside(publicID uint64, record stored) {
 	size := len(record.record) + asideOverheadBytes
 	if s.budget.Used()+int64(size) > s.budget.Limit()/4*3 {
 		return
@@ -88,7 +91,7 @@ func (s *shelf) setAside(m *message, record stored) {
 		s.aside = map[uint64]stored{}
 	}
 	s.budget.Take(size)
-	s.aside[m.publicID()], s.asideBytes = stored{slices.Clone(record.record), record.time}, s.asideBytes+size
+	s.aside[publicID], s.asideBytes = stored{slices.Clone(record.record), record.time}, s.asideBytes+size
 }
 
 func (s *shelf) takeAside(id uint64) (kept stored, ok bool) {
@@ -132,7 +135,9 @@ func (s *shelf) read(name string) error {
 func (s *shelf) shelve(runs *buffer.Buffer, ids segment.Range) {
 	at := slices.IndexFunc(s.pages, func(p *page) bool { return p.lane == s.missed.lane && p.behind == s.missed.behind })
 	if at < 0 {
-		at, s.pages = len(s.pages), append(s.pages, &page{lane: s.missed.lane, behind: s.missed.behind})
+		p := pages.Get().(*page)
+		p.lane, p.behind = s.missed.lane, s.missed.behind
+		at, s.pages = len(s.pages), append(s.pages, p)
 	}
 	p := s.pages[at]
 	s.empty(p)
@@ -165,6 +170,8 @@ func (s *shelf) tidy(useful func(*page) bool) {
 		}
 		if !keep {
 			s.empty(p)
+			p.lane = nil
+			pages.Put(p)
 		}
 		return !keep
 	})

@@ -18,7 +18,7 @@ type records interface {
 	// it has been read, with up to `following` more.
 	lookup(l *lane, id uint64, following int) (stored, bool)
 	// setAside tries to keep a message at hand until its next lookup, which will not be in the order of ids.
-	setAside(m *message, s stored)
+	setAside(publicID uint64, s stored)
 	// earlyEnd returns the end of the first lane's messages that cut-through can have.
 	earlyEnd(l *lane) uint64
 }
@@ -154,7 +154,7 @@ func (t *taking) takeFresh(l *lane, ids segment.Range) bool {
 			continue
 		}
 		if t.parked > parked {
-			t.src.setAside(&m, s)
+			t.src.setAside(m.publicID(), s)
 		}
 		if !t.mayStart() || !t.flowing() {
 			break

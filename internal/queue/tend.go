@@ -100,7 +100,7 @@ func (d *dispatcher) tendHead(l *lane, src records, now int64) (done bool) {
 		if l.cursor = m.id + 1; l.delayed() {
 			m.key, m.expires, m.at = 0, never, s.time+int64(s.attributes().Delay)
 			d.ripening.Set(m)
-			src.setAside(&m, s)
+			src.setAside(m.publicID(), s)
 			l.ripening++
 		} else {
 			d.leave(m, expired, now)
