@@ -14,16 +14,7 @@ import (
 // settlements joins verdicts on consecutive deliveries into ranges.
 type settlements []wire.Settlement
 
-func (all *settlements) add(s wire.Settlement) {
-	if n := len(*all); n > 0 {
-		last := &(*all)[n-1]
-		if last.Tag+last.Count == s.Tag && last.Verdict == s.Verdict && last.Delay == s.Delay && last.Holder == s.Holder {
-			last.Count++
-			return
-		}
-	}
-	*all = append(*all, s)
-}
+func (all *settlements) add(s wire.Settlement) { *all = wire.AddSettlement(*all, s) }
 
 func (all settlements) encode(dst []byte) []byte {
 	for i := range all {

@@ -204,7 +204,7 @@ func (b *Broker) Redrive(name string, count int64) (moved int64, err error) {
 		count = math.MaxInt64
 	}
 	found, end := q.DeadLetters()
-	if dead, err := b.queue(q.DeadLetterQueue()); found == 0 && err == nil {
+	if dead, err := b.queue(q.Config().DeadLetter); found == 0 && err == nil {
 		if found, end = dead.DeadLetters(); found > 0 && dead.Name() != name+queue.DeadSuffix {
 			return 0, wire.Errorf(wire.Invalid, "queue %q sends its dead letters to %q, where others may too; redrive that one", name, dead.Name())
 		}

@@ -59,12 +59,15 @@ func (q *Queue) bind(h *holder) (*Consumer, error) {
 	return &Consumer{queue: q, dispatcher: q.d, holder: h}, nil
 }
 
+// Config returns the settings of the consumer's queue.
+func (c *Consumer) Config() wire.QueueConfig { return c.queue.Config() }
+
 // Holder returns what settlements name the consumer by.
 func (c *Consumer) Holder() uint64 { return c.holder.id }
 
 // Next implements sink.Flow.
 func (c *Consumer) Next(maxBytes int) (*buffer.Buffer, error) {
-	var out sink.Framer
+	var out sink.Framer // filled to a little under maxBytes, so that its last message does not outgrow the buffer
 	q := c.queue
 	err := q.run(func(now int64) (bool, error) {
 		switch {
@@ -75,7 +78,7 @@ func (c *Consumer) Next(maxBytes int) (*buffer.Buffer, error) {
 		case c.dispatcher != q.d:
 			return true, cmp.Or(q.ended, error(wire.Errorf(wire.NotLeader, "the queue's leader has changed")))
 		}
-		return q.d.take(c.holder, &out, max(maxBytes, 1), &q.shelf, now), nil
+		return q.d.take(c.holder, &out, max(maxBytes-maxBytes/32, 1), &q.shelf, now), nil
 	})
 	if frame := out.Finish(); frame != nil {
 		return frame, nil // the next call meets the error again

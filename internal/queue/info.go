@@ -10,6 +10,13 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
+// Config returns the queue's settings, whose patterns must not be changed.
+func (q *Queue) Config() wire.QueueConfig {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.config
+}
+
 // Info describes the queue. It may read the disk.
 func (q *Queue) Info() wire.QueueInfo {
 	q.mu.Lock()

@@ -166,13 +166,6 @@ func (m *Moves) Postpone() {
 	d.wake(d.postponedTo)
 }
 
-// DeadLetterQueue returns the name of the queue that this one gives messages up to.
-func (q *Queue) DeadLetterQueue() string {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.config.DeadLetter
-}
-
 // DeadLetters returns how many dead letters the queue has, and the end of their ids for Redrive.
 func (q *Queue) DeadLetters() (count int64, end uint64) {
 	q.mu.Lock()

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	pageBytes = 256 << 10
+	pageBytes = 500 << 10 // as much as one direct read takes
 	// A page holds at least this many messages if they are there, so that a consumer with a small
 	// window does not read a block for each.
 	pageMessages       = 128
@@ -50,6 +50,7 @@ type slot struct {
 
 // miss is a read that the dispatcher waits for.
 type miss struct {
+	bytes  int64 // a guess
 	lane   *lane
 	behind bool
 	ids    segment.Range
@@ -68,7 +69,8 @@ func (s *shelf) lookup(l *lane, id uint64, following int) (stored, bool) {
 	if !s.last.has(l, id) {
 		at := slices.IndexFunc(s.pages, func(p *page) bool { return p.has(l, id) })
 		if at < 0 {
-			s.missed = miss{l, id < l.cursor, segment.Range{First: id, End: id + uint64(max(following, pageMessages))}}
+			s.missed = miss{lane: l, behind: id < l.cursor, ids: segment.Range{First: id, End: id + uint64(max(following, pageMessages))}}
+			s.missed.bytes = int64(min(s.missed.ids.End, max(l.next, id))-id) * (l.bytes/max(l.count, 1) + wire.RunHeaderSize)
 			if id < l.next {
 				return stored{}, false
 			}
@@ -119,7 +121,7 @@ func (s *shelf) read(name string) error {
 	if s.missed.behind && !slices.ContainsFunc(s.pages, func(p *page) bool { return p.has(s.missed.lane, want.First-1) }) {
 		want.End, maxBytes = min(want.End, want.First+4*pageMessages), limit.RunBytes
 	}
-	runs := buffer.Get(min(int(want.Len())*64, maxBytes))
+	runs := buffer.Get(int(min(s.missed.bytes, int64(maxBytes))))
 	got, err := s.missed.lane.stream.Read(runs, want, maxBytes)
 	if err == nil && (got.Len() == 0 || got.First != want.First) {
 		err = wire.Errorf(wire.Damaged, "no file holds message %d of queue %q", uint64(s.missed.lane.number)<<idBits|want.First, name)

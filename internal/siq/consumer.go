@@ -73,16 +73,12 @@ func (s *consumer) bind() (err error) {
 	if s.source, err = c.broker.Bind(options, s.stream.Wake); err != nil {
 		return err
 	}
-	// After the bind, so that a queue which is replaced later ends the consumer.
-	info, err := c.broker.QueueInfo(s.queue)
-	if err == nil && info.BatchSize == 0 {
-		err = notBuffered(s.queue)
-	}
-	if err != nil {
+	config := s.source.Config()
+	if config.BatchSize == 0 {
 		s.source.Close()
-		return err
+		return notBuffered(s.queue)
 	}
-	c.writer.allow(wire.Duration(info.AckTimeoutMs))
+	c.writer.allow(wire.Duration(config.AckTimeoutMs))
 	return nil
 }
 
