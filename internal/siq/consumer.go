@@ -23,6 +23,7 @@ type consumer struct {
 	ended  atomic.Bool
 
 	batch       batchWriter       // the writer's own
+	item        item              // of that batch, while a large one is being written
 	settlements []wire.Settlement // the reader's own: acknowledged, and not yet given to the broker
 
 	mu   sync.Mutex // covers open

@@ -33,12 +33,13 @@ func (s *consumer) Pull(out *outbox.Output, maxBytes int) (more bool, err error)
 	} else if frame == nil {
 		return false, nil
 	}
-	text := buffer.Get(len(frame.B) + len(frame.B)/2)
+	text := buffer.Get(min(len(frame.B)+len(frame.B)/2, buffer.LargeBytes))
 	s.batch.start = 0
 	if err = s.render(text, frame); err == nil {
 		err = s.goOn(text, min(len(text.B)+maxBytes/4, buffer.LargeBytes))
 	}
 	if err != nil {
+		s.item.drop()
 		text.Release()
 		return false, err
 	}
@@ -52,6 +53,7 @@ func (s *consumer) Pull(out *outbox.Output, maxBytes int) (more bool, err error)
 		buffer.CountOutput(size, 1)
 		out.Then(func(written bool) {
 			defer rest.Release()
+			defer s.item.drop()
 			buffer.CountOutput(size, -1)
 			if c.streaming = false; written {
 				if err := s.streamBatch(rest, maxBytes); err != nil {
@@ -84,7 +86,7 @@ func (s *consumer) streamBatch(text *buffer.Buffer, maxBytes int) error {
 			text.B = ws.FrameFragment(text.B, 0, !batch.fragmented, false)
 			batch.fragmented = true
 		}
-		if err := s.conn.writeFragment(text.B); err != nil || !batch.underWay() {
+		if err := s.conn.writeFragment(text.B, s.item.frame != nil); err != nil || !batch.underWay() {
 			return err
 		}
 		if len(text.B) > buffer.LargeBytes {
@@ -98,11 +100,12 @@ func (s *consumer) streamBatch(text *buffer.Buffer, maxBytes int) error {
 }
 
 // writeFragment accounts for a write that passes the outbox by, as the outbox does for its own.
-func (c *connection) writeFragment(fragment []byte) error {
+// holding says that a large message is kept for the fragments to come.
+func (c *connection) writeFragment(fragment []byte, holding bool) error {
 	budget, patience := c.handler.streamBudget, c.handler.options.TransferTimeout
 	budget.Take(cap(fragment))
 	defer budget.Give(cap(fragment))
-	if len(fragment) > buffer.LargeBytes {
+	if holding || len(fragment) > buffer.LargeBytes {
 		buffer.CountOutput(len(fragment), 1)
 		defer buffer.CountOutput(len(fragment), -1)
 		defer time.AfterFunc(patience, func() {
@@ -119,6 +122,10 @@ func (c *connection) writeFragment(fragment []byte) error {
 // single messages, so as not to begin the next batch.
 func (s *consumer) goOn(text *buffer.Buffer, size int) error {
 	for s.batch.underWay() && len(text.B) < size {
+		if s.item.frame != nil {
+			s.renderPiece(text, pieceBytes)
+			continue
+		}
 		frame, err := s.source.Next(1)
 		if frame == nil {
 			return cmp.Or(err, error(wire.Errorf(wire.Internal, "queue %q stopped inside a batch", s.queue)))
@@ -128,49 +135,4 @@ func (s *consumer) goOn(text *buffer.Buffer, size int) error {
 		}
 	}
 	return nil
-}
-
-// render appends the messages of frame, which it takes over, and frames each batch that ends.
-func (s *consumer) render(text, frame *buffer.Buffer) error {
-	defer frame.Release()
-	p := parsers.Get().(*parser)
-	defer p.release()
-	batch, m := &s.batch, wire.NewCursor(frame.B)
-	for m.Next() {
-		if !m.Empty {
-			s.appendItem(text, p, &m)
-		}
-		if m.Flags&wire.EndsBatch != 0 && batch.underWay() {
-			text.B = ws.FrameFragment(append(text.B, "]}"...), batch.start, !batch.fragmented, true)
-			s.sent(batch.tags)
-			*batch = batchWriter{start: len(text.B)}
-		}
-	}
-	return m.Err()
-}
-
-// appendItem appends one item of messageList: a string that holds the JSON of an id and a message.
-func (s *consumer) appendItem(text *buffer.Buffer, p *parser, m *wire.Cursor) {
-	value := m.Payload
-	if !p.isJSON(value) {
-		quoted := buffer.Get(len(value) + 2)
-		defer quoted.Release()
-		quoted.B = appendString(quoted.B, value)
-		value = quoted.B
-	}
-	text.Grow(2*envelopeBytes + len(s.id) + len(value) + len(value)/4)
-	dst := text.B
-	if batch := &s.batch.tags; batch.count == 0 {
-		dst = append(appendField(appendOpening(dst, topicSubscriptionMsg), "consumerId", s.id), `,"messageList":[`...)
-		*batch = tags{m.Tag, 1}
-	} else {
-		dst = append(dst, ',')
-		batch.count++
-	}
-	dst = append(appendID(append(dst, `"{\"id\":\"`...), s.queue, m), `\",\"message\"`...)
-	// The value is escaped as a string of its own, whose quotes then become the text around it.
-	opening := len(dst)
-	dst = appendString(dst, value)
-	dst[opening], dst[len(dst)-1] = ':', '}'
-	text.B = append(dst, '"')
 }

@@ -54,11 +54,28 @@ func TestAConsumerThatStopsReadingHoldsLittleAndIsDisconnected(t *testing.T) {
 
 func TestAConsumerCannotHoardALargeMessageInsideABatch(t *testing.T) {
 	n := startWith(t, Options{BatchSize: 3, TransferTimeout: 100 * time.Millisecond}, broker.Options{MaxMessageBytes: 3 << 20, MemoryBytes: limit.MinMemory})
+	others := int(n.streamBudget.Limit()) - 1<<20 // so that this message makes memory short
+	buffer.CountOutput(others, 1)
+	defer buffer.CountOutput(others, -1)
 	n.dial().subscribe("q", "c")
 	n.feed("q", nil, strings.Repeat("\x01", 3<<20), strings.Repeat("x", 1<<20), "1") // escaping makes the first seven times as long
-	eventually(t, "the connection is closed", func() bool { return n.Connections() == 0 })
-	eventually(t, "no large output is counted", func() bool { return buffer.LargeOutput() == 0 })
+	eventually(t, "the connection is closed", func() bool {
+		if used := n.streamBudget.Used(); used > 2<<20 {
+			t.Fatalf("%d bytes of escaped text wait for the consumer", used)
+		}
+		return n.Connections() == 0
+	})
+	eventually(t, "its large output is no longer counted", func() bool { return buffer.LargeOutput() == int64(others) })
 	n.awaitHolding("q", 3)
+}
+
+func TestALargePayloadIsEscapedInPiecesThatSplitNoCharacter(t *testing.T) {
+	n := startWith(t, Options{BatchSize: 3}, broker.Options{})
+	c, text := n.dial().subscribe("q", "c"), strings.Repeat("€\"\U0001F600\n", 100_000)
+	quoted := strconv.Quote(text)
+	n.feed("q", nil, text, quoted, "1", "2", "3", "4")
+	c.expectBatch(quoted, quoted, "1")
+	c.expectBatch("2", "3", "4")
 }
 
 func TestAnswersAndOtherBatchesStayOutOfALargeBatch(t *testing.T) {
