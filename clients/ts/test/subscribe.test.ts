@@ -120,7 +120,8 @@ test('requests get their own replies, or a reason', async (t) => {
   );
   assert.throws(() => client.respond(replies[0], ''), refusal('INVALID', /not a request/));
   await assert.rejects(client.request('nobody', ''), refusal('NOROUTE'));
-  await client.subscribe('silent', () => {});
+  const listener = await open(t, broker.address); // outlives the client's close below
+  await listener.subscribe('silent', () => {});
   await assert.rejects(client.request('silent', '', { timeoutMs: 20 }), refusal('TIMEOUT'));
   await assert.rejects(client.request('silent', '', { signal: AbortSignal.timeout(20) }), { name: 'TimeoutError' });
   await Promise.all([assert.rejects(client.request('silent', ''), refusal('UNKNOWN')), client.close()]);
