@@ -44,9 +44,6 @@ type IDs struct {
 	dropped  uint32
 }
 
-// Len returns the number of receipts.
-func (ids *IDs) Len() int { return len(ids.receipts) }
-
 // Find returns the receipt of key.
 func (ids *IDs) Find(key Key) (Receipt, bool) {
 	place, ok := ids.places[key]

@@ -6,8 +6,7 @@ import "time"
 
 // Messages.
 const (
-	TopicBytes          = 250
-	PatternBytes        = 250
+	TopicBytes          = 250      // also of a pattern, and of a log's, cache's or position's name
 	DefaultMessageBytes = 16 << 20 // of payload
 	MaxMessageBytes     = 64 << 20 // the highest that the message size can be set
 	AttributeBytes      = 64 << 10 // headers, reply topic, key and id together
@@ -37,7 +36,6 @@ const (
 	// LivePatterns is higher, because a gosol session keeps all its topics in one subscription.
 	LivePatterns     = 10_000
 	PositionsPerLog  = 1_000
-	PositionBytes    = 250 // of its name
 	Subscriptions    = 1_000_000
 	ListPage         = 1_000
 	DefaultMemory    = 256 << 20

@@ -106,7 +106,7 @@ func (d *dispatcher) tendHead(l *lane, src records, now int64) (done bool) {
 			d.leave(m, expired, now)
 		}
 	}
-	l.mortal = l.mortal && l.cursor < l.next && l.fresh(l.next).Len() > 0
+	l.mortal = false // nothing is left to start on
 	return true
 }
 
