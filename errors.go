@@ -26,33 +26,39 @@ func (e *Error) Retryable() bool { return wire.ParseError(e.Code).Retryable() }
 
 // The broker's refusals, for [errors.Is].
 var (
-	ErrInternal   = sentinel(wire.Internal)   // an unexpected fault in the broker
-	ErrSyntax     = sentinel(wire.Syntax)     // the broker does not know the command
-	ErrProtocol   = sentinel(wire.Protocol)   // the other end does not speak Sluice's protocol
-	ErrInvalid    = sentinel(wire.Invalid)    // a value is malformed or out of range
-	ErrBadTopic   = sentinel(wire.BadTopic)   // a topic, pattern or name breaks the naming rules
-	ErrTooLarge   = sentinel(wire.TooLarge)   // a message is over the size limit
-	ErrLimit      = sentinel(wire.Limit)      // a limit on a count was reached
-	ErrNoRoute    = sentinel(wire.NoRoute)    // nothing matches the topic, or nobody listens
-	ErrNoLog      = sentinel(wire.NoLog)      // there is no such log
-	ErrNoOffset   = sentinel(wire.NoOffset)   // the log has not reached that offset
-	ErrGone       = sentinel(wire.Gone)       // messages were removed; see [GapError]
-	ErrNoPosition = sentinel(wire.NoPosition) // the log has no such named position
-	ErrExists     = sentinel(wire.Exists)     // the name is taken, with other settings
-	ErrFull       = sentinel(wire.Full)       // a matching sink is at its limit
-	ErrDiskFull   = sentinel(wire.DiskFull)   // the broker's disk is full
-	ErrAborted    = sentinel(wire.Aborted)    // another message of the atomic publish was refused
-	ErrSlow       = sentinel(wire.Slow)       // the subscription fell too far behind
-	ErrTimeout    = sentinel(wire.Timeout)    // a request got no reply in time
-	ErrDamaged    = sentinel(wire.Damaged)    // stored data failed its check
-	ErrBusy       = sentinel(wire.Busy)       // the broker had no room in time
-	ErrFenced     = sentinel(wire.Fenced)     // the producer must reconnect, which the client does itself
-	ErrFailed     = sentinel(wire.Failed)     // the broker's disk failed
-	ErrClosing    = sentinel(wire.Closing)    // the broker is shutting down
-	ErrNotLeader  = sentinel(wire.NotLeader)  // the node does not lead its cluster
-	ErrNoQueue    = sentinel(wire.NoQueue)    // there is no such queue
-	ErrNoCache    = sentinel(wire.NoCache)    // there is no such cache
-	ErrStale      = sentinel(wire.Stale)      // a settlement came for a delivery that is no longer held
+	ErrInternal    = sentinel(wire.Internal)    // an unexpected fault in the broker
+	ErrSyntax      = sentinel(wire.Syntax)      // the broker does not know the command
+	ErrProtocol    = sentinel(wire.Protocol)    // the other end does not speak Sluice's protocol
+	ErrInvalid     = sentinel(wire.Invalid)     // a value is malformed or out of range
+	ErrBadTopic    = sentinel(wire.BadTopic)    // a topic, pattern or name breaks the naming rules
+	ErrTooLarge    = sentinel(wire.TooLarge)    // a message is over the size limit
+	ErrLimit       = sentinel(wire.Limit)       // a limit on a count was reached
+	ErrNoRoute     = sentinel(wire.NoRoute)     // nothing matches the topic, or nobody listens
+	ErrNoLog       = sentinel(wire.NoLog)       // there is no such log
+	ErrNoOffset    = sentinel(wire.NoOffset)    // the log has not reached that offset
+	ErrGone        = sentinel(wire.Gone)        // messages were removed; see [GapError]
+	ErrNoPosition  = sentinel(wire.NoPosition)  // the log has no such named position
+	ErrExists      = sentinel(wire.Exists)      // the name is taken, with other settings
+	ErrFull        = sentinel(wire.Full)        // a matching sink is at its limit
+	ErrDiskFull    = sentinel(wire.DiskFull)    // the broker's disk is full
+	ErrAborted     = sentinel(wire.Aborted)     // another message of the atomic publish was refused
+	ErrSlow        = sentinel(wire.Slow)        // the subscription fell too far behind
+	ErrTimeout     = sentinel(wire.Timeout)     // a request got no reply in time
+	ErrDamaged     = sentinel(wire.Damaged)     // stored data failed its check
+	ErrBusy        = sentinel(wire.Busy)        // the broker had no room in time
+	ErrFenced      = sentinel(wire.Fenced)      // the producer must reconnect, which the client does itself
+	ErrFailed      = sentinel(wire.Failed)      // the broker's disk failed
+	ErrClosing     = sentinel(wire.Closing)     // the broker is shutting down
+	ErrNotLeader   = sentinel(wire.NotLeader)   // the node does not lead its cluster
+	ErrNoQueue     = sentinel(wire.NoQueue)     // there is no such queue
+	ErrNoCache     = sentinel(wire.NoCache)     // there is no such cache
+	ErrStale       = sentinel(wire.Stale)       // a settlement came for a delivery that is no longer held
+	ErrNoJob       = sentinel(wire.NoJob)       // there is no such job
+	ErrNoAuth      = sentinel(wire.NoAuth)      // the login is missing, wrong, expired or withdrawn
+	ErrForbidden   = sentinel(wire.Forbidden)   // the user, or the page's origin, lacks the right
+	ErrNoNamespace = sentinel(wire.NoNamespace) // there is no such namespace
+	ErrNoUser      = sentinel(wire.NoUser)      // there is no such user
+	ErrNoLeader    = sentinel(wire.NoLeader)    // this node is in no majority that has a leader; nothing was done
 )
 
 var (

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/disk"
 )
@@ -72,7 +73,9 @@ func (b *Broker) writeGroup(attempt func(write func() error) error) bool {
 	}
 	p, standIn := &b.pipeline, b.pipeline.standIn
 	b.mu.Unlock()
+	began := time.Now()
 	err := attempt(func() error { return b.journal.Write(group) })
+	b.counters.synced(time.Since(began))
 	if err != nil && (!standIn || !errors.Is(err, disk.ErrFull)) {
 		b.fail(err)
 	}

@@ -19,6 +19,9 @@ type Publisher struct {
 	fenced   atomic.Bool // by a newer connection
 	// QueueDefaults are for the queues that its messages make. Set them before the first publish.
 	QueueDefaults QueueDefaults
+	// Permit, if set, can refuse a message by its topic and reply topic, which it borrows. A refused
+	// message goes nowhere. It must be quick, and is not asked again for a plain repeat of a topic.
+	Permit func(topic, reply []byte) error
 }
 
 // QueueDefaults are the settings of queues that are made by their first use. The zero value is the broker's own.
@@ -70,6 +73,7 @@ func (p *Publisher) send(batch wire.Batch, done func([]byte, error)) error {
 	}
 	b, plan := p.broker, plans.Get().(*plan)
 	defer plan.release()
+	plan.permit = p.Permit
 	if err := b.route(plan, batch.Records, true); err != nil {
 		return err
 	}

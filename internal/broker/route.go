@@ -26,6 +26,7 @@ type plan struct {
 	keys     []dedupe.Key
 	missing  []sinkName // to be made before the batch is routed again
 
+	permit                   func(topic, reply []byte) error
 	sinkVersion, liveVersion uint64
 
 	// Scratch space.
@@ -92,16 +93,20 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 		if p.count++; p.count > limit.BatchMessages {
 			return wire.Errorf(wire.TooLarge, "the batch has more than %d messages", limit.BatchMessages)
 		}
-		how, id, err := handling{push: record.Push}, []byte(nil), error(nil)
+		how, id, reply, err := handling{push: record.Push}, []byte(nil), []byte(nil), error(nil)
 		if len(record.Attributes) > 0 || len(record.Payload) > b.options.MaxMessageBytes {
-			id, err = b.checkMessage(&record, &how)
+			id, reply, err = b.checkMessage(&record, &how)
 		}
 		sameReceivers := lastTopic != nil && bytes.Equal(record.Topic, lastTopic)
 		if !sameReceivers && err == nil {
-			if err = topic.Check(record.Topic); err == nil {
-				// A push depends on its very topic, and not only on what that matches.
-				sameReceivers, lastTopic = p.match(r, record.Topic) && !record.Push, record.Topic
-			}
+			err = topic.Check(record.Topic)
+		}
+		if p.permit != nil && err == nil && (!sameReceivers || len(reply) > 0) {
+			err = p.permit(record.Topic, reply)
+		}
+		if !sameReceivers && err == nil {
+			// A push depends on its very topic, and not only on what that matches.
+			sameReceivers, lastTopic = p.match(r, record.Topic) && !record.Push, record.Topic
 		}
 		if err == nil && open != nil && sameReceivers && how == open.handling && len(open.records)+size <= spanBytes {
 			open.records, open.count = open.records[:len(open.records)+size], open.count+1
@@ -123,19 +128,19 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 	return nil
 }
 
-func (b *Broker) checkMessage(record *wire.Record, how *handling) (id []byte, err error) {
+func (b *Broker) checkMessage(record *wire.Record, how *handling) (id, reply []byte, err error) {
 	if len(record.Payload) > b.options.MaxMessageBytes {
-		return nil, wire.Errorf(wire.TooLarge, "the message is %d bytes; the limit is %d", len(record.Payload), b.options.MaxMessageBytes)
+		return nil, nil, wire.Errorf(wire.TooLarge, "the message is %d bytes; the limit is %d", len(record.Payload), b.options.MaxMessageBytes)
 	}
 	if err := wire.CheckAttributeSize(record.Attributes); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	attributes, err := wire.ParseAttributes(record.Attributes)
 	if err == nil && len(attributes.Reply) > 0 {
 		err = topic.Check(attributes.Reply)
 	}
 	how.alone, how.priority, how.mortal, how.delay = len(attributes.ID) > 0, uint8(attributes.Priority), attributes.TTL > 0, attributes.Delay
-	return attributes.ID, err
+	return attributes.ID, attributes.Reply, err
 }
 
 // match looks a topic up, and reports whether it has the same receivers as the one before.
@@ -219,5 +224,6 @@ func (p *plan) resolve() (owned bool) {
 // release drops what p borrowed, and returns it to the pool.
 func (p *plan) release() {
 	clear(p.spans)
+	p.permit = nil
 	plans.Put(p)
 }

@@ -1,13 +1,19 @@
 package broker
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
 
 type counters struct {
 	published, refused, repeated, dropped atomic.Uint64
+	syncNanoseconds                       atomic.Int64
 
 	checkpointed atomic.Uint64 // the last journal generation that a checkpoint covers
 	untidy       atomic.Bool   // another checkpoint would free space
 }
+
+func (c *counters) synced(took time.Duration) { c.syncNanoseconds.Add(int64(took)) }
 
 // Stats are counts since the broker started, and its state now.
 type Stats struct {

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,6 +54,7 @@ func newApp() *app {
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print no progress or summaries, only warnings and errors")
 	a.root.AddCommand(a.serveCommand(), a.pubCommand(), a.subCommand(), a.requestCommand(),
 		a.logCommand(), a.queueCommand(), a.cacheCommand(), a.benchCommand(), a.versionCommand())
+	a.root.AddCommand(slices.Concat(a.jobCommands(), a.accountCommands(), a.statusCommands(), a.dataCommands())...)
 	return a
 }
 

@@ -55,6 +55,7 @@ func allCommands() []command {
 		publishCommands(), transactionCommands(), logReadCommands(), liveCommands(), logCommands(),
 		queueReadCommands(), settleCommands(), queueCommands(), cacheReadCommands(), cacheCommands(),
 		generalCommands(), redisCommands(), sessionCommands(), sessionQueueCommands(),
+		jobCommands(), accountCommands(), statusCommands(), backupCommands(),
 	)
 }
 

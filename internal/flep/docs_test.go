@@ -3,6 +3,7 @@ package flep
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,9 +28,13 @@ func TestDocsHoldTheErrorTable(t *testing.T) {
 
 func TestDocsListTheCommands(t *testing.T) {
 	var documented, served []string
+	var manual strings.Builder
+	for _, page := range must(filepath.Glob("../../docs/*.md")) {
+		manual.WriteString(readDoc(filepath.Base(page)))
+	}
 	tables := regexp.MustCompile(`\| Command \| Answer \|\n(?:\|.*\n)+`)
 	names := regexp.MustCompile("`([A-Z.]+)[ `]")
-	for _, table := range tables.FindAllString(readDoc("flep.md")+readDoc("protocol.md"), -1) {
+	for _, table := range tables.FindAllString(manual.String(), -1) {
 		for row := range strings.Lines(table) {
 			cell, _, _ := strings.Cut(row, " | ")
 			for _, name := range names.FindAllStringSubmatch(cell, -1) {

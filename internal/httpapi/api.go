@@ -55,12 +55,13 @@ type route struct {
 }
 
 func allRoutes() []route {
-	return slices.Concat(publishRoutes(), liveRoutes(), logRoutes(), queueRoutes(), settleRoutes(), cacheRoutes(), []route{
-		{http.MethodGet, "/v1/stats", "getStats", "Get the broker's counters", nil, nil, jsonOf[broker.Stats](),
-			func(c *call) error { return c.answerJSON(c.broker.Stats()) }},
-		{http.MethodGet, "/v1/openapi.json", "getOpenAPI", "Get this document", nil, nil, content{jsonType: object{"type": "object"}},
-			func(c *call) error { return c.answerJSON(describe(c.routes)) }},
-	})
+	return slices.Concat(publishRoutes(), liveRoutes(), logRoutes(), queueRoutes(), settleRoutes(), cacheRoutes(),
+		jobRoutes(), accountRoutes(), statusRoutes(), []route{
+			{http.MethodGet, "/v1/stats", "getStats", "Get the broker's counters", nil, nil, jsonOf[broker.Stats](),
+				func(c *call) error { return c.answerJSON(c.broker.Stats()) }},
+			{http.MethodGet, "/v1/openapi.json", "getOpenAPI", "Get this document", nil, nil, content{jsonType: object{"type": "object"}},
+				func(c *call) error { return c.answerJSON(describe(c.routes)) }},
+		})
 }
 
 // New returns a handler for the paths under /v1/.

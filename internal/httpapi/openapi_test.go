@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -113,8 +114,14 @@ func TestTheDocumentIsValidAndHasEveryRoute(t *testing.T) {
 	r := newRig(t)
 	r.expect("GET /v1/openapi.json", "", 200, `"openapi":"3.1.0"`)
 	r.ok(r.document.Validate(t.Context()))
-	manual, err := os.ReadFile("../../docs/http.md")
+	pages, err := filepath.Glob("../../docs/*.md")
 	r.ok(err)
+	var manual []byte
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
+		r.ok(err)
+		manual = append(manual, text...)
+	}
 	for _, route := range allRoutes() {
 		if item := r.document.Paths.Value(route.path); item == nil || item.GetOperation(route.method) == nil {
 			t.Errorf("the document lacks %s %s", route.method, route.path)

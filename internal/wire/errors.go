@@ -40,6 +40,13 @@ const (
 	NoQueue
 	NoCache
 	Stale
+	NoJob
+	NoAuth
+	Forbidden
+	NoNamespace
+	NoUser
+	NoLeader
+	Moved
 )
 
 // CodeInfo is one row of the error table.
@@ -52,34 +59,41 @@ type CodeInfo struct {
 
 // Codes is the error table, indexed by Code.
 var Codes = [...]CodeInfo{
-	OK:         {"OK", http.StatusOK, false, "no error"},
-	Internal:   {"INTERNAL", http.StatusInternalServerError, false, "an unexpected fault in the broker"},
-	Syntax:     {"ERR", http.StatusBadRequest, false, "unknown command or wrong arguments"},
-	Protocol:   {"PROTOCOL", http.StatusBadRequest, false, "framing is lost, so the connection closes"},
-	Invalid:    {"INVALID", http.StatusBadRequest, false, "a value is malformed or out of range"},
-	BadTopic:   {"BADTOPIC", http.StatusBadRequest, false, "a topic, pattern or name breaks the naming rules"},
-	TooLarge:   {"TOOLARGE", http.StatusRequestEntityTooLarge, false, "a message or command is over the size limit"},
-	Limit:      {"LIMIT", http.StatusTooManyRequests, true, "a limit on a count was reached"},
-	NoRoute:    {"NOROUTE", http.StatusNotFound, false, "nothing matches the topic, or nobody listens to a request"},
-	NoLog:      {"NOLOG", http.StatusNotFound, false, "there is no such log"},
-	NoOffset:   {"NOOFFSET", http.StatusNotFound, false, "the log has not reached that offset"},
-	Gone:       {"GONE", http.StatusGone, false, "retention or a purge has removed that offset"},
-	NoPosition: {"NOPOSITION", http.StatusNotFound, false, "the log has no such named position"},
-	Exists:     {"EXISTS", http.StatusConflict, false, "the name is taken, with other settings"},
-	Full:       {"FULL", http.StatusInsufficientStorage, true, "a matching sink is at its limit"},
-	DiskFull:   {"DISKFULL", http.StatusInsufficientStorage, true, "the disk is full"},
-	Aborted:    {"ABORTED", http.StatusConflict, false, "another message of the atomic publish was refused"},
-	Slow:       {"SLOW", http.StatusTooManyRequests, true, "the receiver fell too far behind"},
-	Timeout:    {"TIMEOUT", http.StatusGatewayTimeout, true, "the wait ran out"},
-	Damaged:    {"DAMAGED", http.StatusInternalServerError, false, "stored data failed its check"},
-	Busy:       {"BUSY", http.StatusServiceUnavailable, true, "the broker had no room in time; nothing was done"},
-	Fenced:     {"FENCED", http.StatusConflict, true, "the producer must reconnect and resend"},
-	Failed:     {"FAILED", http.StatusServiceUnavailable, true, "the disk failed; the outcome is unknown until the broker restarts"},
-	Closing:    {"CLOSING", http.StatusServiceUnavailable, true, "the broker is shutting down; nothing was done"},
-	NotLeader:  {"NOTLEADER", http.StatusServiceUnavailable, true, "this node does not lead; the outcome is unknown"},
-	NoQueue:    {"NOQUEUE", http.StatusNotFound, false, "there is no such queue"},
-	NoCache:    {"NOCACHE", http.StatusNotFound, false, "there is no such cache"},
-	Stale:      {"STALE", http.StatusConflict, false, "the delivery was already settled, or timed out, expired or was purged"},
+	OK:          {"OK", http.StatusOK, false, "no error"},
+	Internal:    {"INTERNAL", http.StatusInternalServerError, false, "an unexpected fault in the broker"},
+	Syntax:      {"ERR", http.StatusBadRequest, false, "unknown command or wrong arguments"},
+	Protocol:    {"PROTOCOL", http.StatusBadRequest, false, "framing is lost, so the connection closes"},
+	Invalid:     {"INVALID", http.StatusBadRequest, false, "a value is malformed or out of range"},
+	BadTopic:    {"BADTOPIC", http.StatusBadRequest, false, "a topic, pattern or name breaks the naming rules"},
+	TooLarge:    {"TOOLARGE", http.StatusRequestEntityTooLarge, false, "a message or command is over the size limit"},
+	Limit:       {"LIMIT", http.StatusTooManyRequests, true, "a limit on a count was reached"},
+	NoRoute:     {"NOROUTE", http.StatusNotFound, false, "nothing matches the topic, or nobody listens to a request"},
+	NoLog:       {"NOLOG", http.StatusNotFound, false, "there is no such log"},
+	NoOffset:    {"NOOFFSET", http.StatusNotFound, false, "the log has not reached that offset"},
+	Gone:        {"GONE", http.StatusGone, false, "retention or a purge has removed that offset"},
+	NoPosition:  {"NOPOSITION", http.StatusNotFound, false, "the log has no such named position"},
+	Exists:      {"EXISTS", http.StatusConflict, false, "the name is taken, with other settings"},
+	Full:        {"FULL", http.StatusInsufficientStorage, true, "a matching sink is at its limit"},
+	DiskFull:    {"DISKFULL", http.StatusInsufficientStorage, true, "the disk is full"},
+	Aborted:     {"ABORTED", http.StatusConflict, false, "another message of the atomic publish was refused"},
+	Slow:        {"SLOW", http.StatusTooManyRequests, true, "the receiver fell too far behind"},
+	Timeout:     {"TIMEOUT", http.StatusGatewayTimeout, true, "the wait ran out"},
+	Damaged:     {"DAMAGED", http.StatusInternalServerError, false, "stored data failed its check"},
+	Busy:        {"BUSY", http.StatusServiceUnavailable, true, "the broker had no room in time; nothing was done"},
+	Fenced:      {"FENCED", http.StatusConflict, true, "the producer must reconnect and resend"},
+	Failed:      {"FAILED", http.StatusServiceUnavailable, true, "the disk failed; the outcome is unknown until the broker restarts"},
+	Closing:     {"CLOSING", http.StatusServiceUnavailable, true, "the broker is shutting down; nothing was done"},
+	NotLeader:   {"NOTLEADER", http.StatusServiceUnavailable, true, "this node does not lead; the outcome is unknown"},
+	NoQueue:     {"NOQUEUE", http.StatusNotFound, false, "there is no such queue"},
+	NoCache:     {"NOCACHE", http.StatusNotFound, false, "there is no such cache"},
+	Stale:       {"STALE", http.StatusConflict, false, "the delivery was already settled, or timed out, expired or was purged"},
+	NoJob:       {"NOJOB", http.StatusNotFound, false, "there is no such job"},
+	NoAuth:      {"NOAUTH", http.StatusUnauthorized, false, "the login is missing, wrong, expired or withdrawn"},
+	Forbidden:   {"FORBIDDEN", http.StatusForbidden, false, "the user, or the page's origin, lacks the right"},
+	NoNamespace: {"NONAMESPACE", http.StatusNotFound, false, "there is no such namespace"},
+	NoUser:      {"NOUSER", http.StatusNotFound, false, "there is no such user"},
+	NoLeader:    {"NOLEADER", http.StatusServiceUnavailable, true, "this node is in no majority that has a leader; nothing was done"},
+	Moved:       {"MOVED", http.StatusServiceUnavailable, true, "another node leads; the text starts with its address"},
 }
 
 // Info returns the code's row. A code from a newer peer reads as Internal.

@@ -28,6 +28,13 @@ export const wireCodes = [
   'NOQUEUE',
   'NOCACHE',
   'STALE',
+  'NOJOB',
+  'NOAUTH',
+  'FORBIDDEN',
+  'NONAMESPACE',
+  'NOUSER',
+  'NOLEADER',
+  'MOVED',
 ] as const;
 
 /**

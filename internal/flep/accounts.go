@@ -1,0 +1,3 @@
+package flep
+
+func accountCommands() []command { return nil }

@@ -1,0 +1,3 @@
+package flep
+
+func backupCommands() []command { return nil }

@@ -1,0 +1,3 @@
+package flep
+
+func jobCommands() []command { return nil }

@@ -1,0 +1,3 @@
+package flep
+
+func statusCommands() []command { return nil }

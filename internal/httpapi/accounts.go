@@ -1,0 +1,3 @@
+package httpapi
+
+func accountRoutes() []route { return nil }

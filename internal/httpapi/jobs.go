@@ -1,0 +1,3 @@
+package httpapi
+
+func jobRoutes() []route { return nil }

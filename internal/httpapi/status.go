@@ -1,0 +1,3 @@
+package httpapi
+
+func statusRoutes() []route { return nil }
