@@ -63,6 +63,8 @@ type Options struct {
 	// OnIdle is called when stored work has ended and the broker has let go of its buffers. A process
 	// that is only a broker sets it to debug.FreeOSMemory.
 	OnIdle func()
+	// Jobs configures the ports on which running programs report their progress.
+	Jobs JobOptions
 }
 
 // Server is a running broker. It is safe for concurrent use, and Close stops it.
@@ -70,6 +72,7 @@ type Server struct {
 	addr, httpAddr string
 
 	broker *broker.Broker
+	jobs   *jobPorts
 	close  func() error
 }
 

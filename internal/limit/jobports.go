@@ -1,0 +1,28 @@
+package limit
+
+import "time"
+
+// The job ports. A report, frame or handshake has the Transfer time to arrive.
+const (
+	// JobPortConnections is for each port, so that a crowd on one leaves the others open.
+	JobPortConnections = 16_384
+	// DatagramBufferBytes is asked of the kernel for each UDP socket.
+	DatagramBufferBytes = 16 << 20
+	// DatagramQueueBytes of UDP reports may wait for the journal, or a quarter of the frame budget if that is less.
+	DatagramQueueBytes = 16 << 20
+	// ZMTPCommandBytes bounds a ZeroMQ peer's handshake and heartbeats.
+	ZMTPCommandBytes = 16 << 10
+	// WAMPMessageBytes bounds what a browser sends: its upgrade request, and each message.
+	WAMPMessageBytes = 64 << 10
+	WAMPPrefixes     = 32
+	// StalledWatcher is how long a write to a browser may take while memory for such writes has run out.
+	StalledWatcher = 2 * time.Second
+
+	DefaultQuestionTimeout = time.Minute
+	MaxQuestionTimeout     = 366 * 24 * time.Hour
+	DefaultJobKeepalive    = 30 * time.Second
+	// Of the complaints about senders, ComplaintBurst are logged at once, and then one each ComplaintInterval.
+	ComplaintBurst    = 10
+	ComplaintInterval = time.Second
+	AppConfigBytes    = 16 << 20
+)
