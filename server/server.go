@@ -65,6 +65,15 @@ type Options struct {
 	OnIdle func()
 	// Jobs configures the ports on which running programs report their progress.
 	Jobs JobOptions
+	// TLS encrypts FLEP and HTTP.
+	TLS TLSOptions
+	// AllowAnonymous lets a broker that has no users listen on other addresses than loopback. Whoever
+	// can reach it can then read, publish and delete, until the first user is added.
+	AllowAnonymous bool
+	// MaxNamespaces bounds the namespaces, the default one included.
+	MaxNamespaces int
+	// Version is what the status and the metrics give as the broker's version.
+	Version string
 }
 
 // Server is a running broker. It is safe for concurrent use, and Close stops it.

@@ -7,10 +7,12 @@ const Version = 1
 type SessionOptions struct {
 	Version int    `json:"version"`
 	Name    string `json:"name,omitempty"` // for logs and lists
-	// Namespace must be empty or "default", the only one. A broker without users takes any login.
+	// The login is a user with a password, or a token. Without either, the session has the one that
+	// the connection has already, if any. A broker without users takes any login.
 	Namespace string `json:"namespace,omitempty"`
 	User      string `json:"user,omitempty"`
 	Password  string `json:"password,omitempty"`
+	Token     string `json:"token,omitempty"`
 	// Producer, 1 to 64 bytes that are unique to the client, lets the session send numbered batches.
 	Producer string `json:"producer,omitempty"`
 	// KeepaliveMs makes the broker send a beat this often, and close the connection when it has
