@@ -24,7 +24,7 @@ var gate sync.Mutex
 // that, every receiver that does not read would hold its own copy of a largest message.
 func (b *Broker) pass(size int, produce func() (*buffer.Buffer, error)) (*buffer.Buffer, error) {
 	if size <= buffer.LargeBytes {
-		return produce()
+		return b.counters.deliver(produce())
 	}
 	for waited := time.Duration(0); !b.takeLarge(size); waited += gatePoll {
 		if waited > limit.LargeMessageWait {
@@ -37,7 +37,7 @@ func (b *Broker) pass(size int, produce func() (*buffer.Buffer, error)) (*buffer
 		}
 	}
 	give := sync.OnceFunc(func() { buffer.CountOutput(size, -1) })
-	frame, err := produce()
+	frame, err := b.counters.deliver(produce())
 	if frame == nil || len(frame.B) <= buffer.LargeBytes {
 		give()
 	} else {

@@ -101,6 +101,7 @@ func (p *Publisher) send(batch wire.Batch, done func([]byte, error)) error {
 		}
 	}
 	b.counters.published.Add(uint64(plan.count))
+	b.counters.publishedBytes.Add(uint64(len(batch.Records)))
 	if batch.Flags&wire.Resent == 0 {
 		b.deliverLive(plan, now, done == nil)
 	}

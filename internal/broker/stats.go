@@ -1,19 +1,69 @@
 package broker
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/queue"
+	"github.com/sluicemq/sluice/internal/wire"
 )
 
+// SyncBounds are the upper ends of the buckets that count the journal's syncs by their time.
+var SyncBounds = [...]time.Duration{
+	100 * time.Microsecond, 250 * time.Microsecond, 500 * time.Microsecond,
+	time.Millisecond, 2500 * time.Microsecond, 5 * time.Millisecond,
+	10 * time.Millisecond, 25 * time.Millisecond, 100 * time.Millisecond, time.Second,
+}
+
+// SyncBuckets has a count for each of SyncBounds, and a last one for slower syncs.
+type SyncBuckets [len(SyncBounds) + 1]uint64
+
+// counters change once for a batch, a frame or a sync.
 type counters struct {
-	published, refused, repeated, dropped atomic.Uint64
-	syncNanoseconds                       atomic.Int64
+	published, publishedBytes, refused, repeated, dropped atomic.Uint64
+	syncNanoseconds                                       atomic.Uint64
+	syncs                                                 [len(SyncBuckets{})]atomic.Uint64
+	delivered, deliveredBytes, redelivered                atomic.Uint64
 
 	checkpointed atomic.Uint64 // the last journal generation that a checkpoint covers
 	untidy       atomic.Bool   // another checkpoint would free space
 }
 
-func (c *counters) synced(took time.Duration) { c.syncNanoseconds.Add(int64(took)) }
+func (c *counters) synced(took time.Duration) {
+	bucket, _ := slices.BinarySearch(SyncBounds[:], took)
+	c.syncs[bucket].Add(1)
+	c.syncNanoseconds.Add(uint64(took))
+}
+
+// deliver counts the messages of a frame, by the headers of its runs, and returns its arguments.
+func (c *counters) deliver(frame *buffer.Buffer, err error) (*buffer.Buffer, error) {
+	if frame == nil {
+		return nil, err
+	}
+	var delivery wire.Delivery
+	var count, bytes, again int
+	for rest := frame.B; ; {
+		size := delivery.Parse(rest)
+		if size == 0 {
+			break
+		}
+		rest = rest[size:]
+		for run, ok := wire.ParseRun(delivery.Runs); ok; run, ok = wire.ParseRun(delivery.Runs) {
+			delivery.Runs = delivery.Runs[run.Size():]
+			if count, bytes = count+run.Count, bytes+len(run.Records); delivery.Flags&wire.Redelivered != 0 {
+				again += run.Count
+			}
+		}
+	}
+	c.delivered.Add(uint64(count))
+	c.deliveredBytes.Add(uint64(bytes))
+	if again > 0 {
+		c.redelivered.Add(uint64(again))
+	}
+	return frame, err
+}
 
 // Stats are counts since the broker started, and its state now.
 type Stats struct {
@@ -46,4 +96,39 @@ func (b *Broker) Stats() Stats {
 	defer b.router.mu.RUnlock()
 	s.Subscriptions = len(b.router.subscriptions)
 	return s
+}
+
+// Figures returns all but the connections and the disk in use, which the node knows. Its cost does
+// not grow with the number of sinks.
+func (b *Broker) Figures() (wire.Figures, SyncBuckets) {
+	c, stats := &b.counters, b.Stats()
+	backlog, settled, deadLettered := b.queueHost.Totals()
+	f := wire.Figures{
+		Counts: wire.Counts{
+			Published: stats.Published, PublishedBytes: c.publishedBytes.Load(), Refused: stats.Refused, Repeated: stats.Repeated,
+			Delivered: c.delivered.Load(), DeliveredBytes: c.deliveredBytes.Load(), Redelivered: c.redelivered.Load(),
+			Settled: settled, DeadLettered: deadLettered, Dropped: stats.Dropped, SyncNanoseconds: c.syncNanoseconds.Load(),
+		},
+		Subscriptions: stats.Subscriptions, Backlog: backlog.Count, BacklogBytes: backlog.Bytes, DiskFreeBytes: stats.DiskRoomBytes,
+	}
+	var buckets SyncBuckets
+	for i := range buckets {
+		buckets[i] = c.syncs[i].Load()
+		f.Syncs += buckets[i]
+	}
+	b.catalog.mu.RLock()
+	defer b.catalog.mu.RUnlock()
+	f.Logs, f.Queues, f.Caches = b.catalog.byKind[logKind].Len(), b.catalog.byKind[queueKind].Len(), b.catalog.byKind[cacheKind].Len()
+	return f, buckets
+}
+
+// EachBacklog calls visit with every queue's name and number of unsettled messages. visit must be
+// quick and not call the broker.
+func (b *Broker) EachBacklog(visit func(queue string, backlog int64)) {
+	b.catalog.mu.RLock()
+	defer b.catalog.mu.RUnlock()
+	b.catalog.byKind[queueKind].Scan(func(name string, l listing) bool {
+		visit(name, l.sink.(*queue.Queue).Backlog())
+		return true
+	})
 }

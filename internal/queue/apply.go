@@ -90,6 +90,7 @@ func (q *Queue) Notify() {
 			l.stream.Release(l.unsettled.from(0).First)
 		}
 	}
+	q.countBacklog()
 	q.unlock(q.now(), false)
 }
 
@@ -131,6 +132,7 @@ func (q *Queue) Delete() {
 	defer q.mu.Unlock()
 	q.deleted = true
 	q.ledger.purge()
+	q.countBacklog()
 }
 
 // Close implements sink.Sink.

@@ -123,10 +123,15 @@ func (q *Queue) Settle(settlements []wire.Settlement) (stale uint64, leaving int
 	q.mu.Lock()
 	now := q.now()
 	defer q.unlock(now, true)
-	before := len(q.d.leaving)
+	before, done := len(q.d.leaving), uint64(0)
 	for i := range settlements {
-		stale += q.d.settle(&settlements[i], now)
+		s := &settlements[i]
+		missed := q.d.settle(s, now)
+		if stale += missed; s.Verdict == wire.Done {
+			done += s.Count - missed
+		}
 	}
+	q.host.all.settled.Add(done)
 	if len(q.d.leaving) > before {
 		leaving = len(q.d.leaving)
 	}

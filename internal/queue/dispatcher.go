@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/limit"
@@ -57,9 +56,6 @@ type dispatcher struct {
 
 	delivered, redelivered, deadLettered int64
 }
-
-// totals count the messages that take memory in all the queues of a broker.
-type totals struct{ open, ripening atomic.Int64 }
 
 // progress is how far the dispatcher has come in a lane.
 type progress struct {

@@ -139,6 +139,7 @@ func (m *Moves) Commit() bool {
 		d.finish(&d.leaving[i])
 		if move.DeadLetter {
 			d.deadLettered++
+			d.all.deadLettered.Add(1)
 		}
 	}
 	if d.leaving = d.leaving[len(m.List):]; len(d.leaving) == 0 {

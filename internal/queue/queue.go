@@ -43,7 +43,8 @@ type Queue struct {
 	name   string
 	memory bool
 
-	cutThrough atomic.Bool // so that the sequencer takes no lock for a queue without such a consumer
+	cutThrough atomic.Bool  // so that the sequencer takes no lock for a queue without such a consumer
+	backlog    atomic.Int64 // as counted in the totals; mu covers changes
 
 	moving sync.Mutex // held from gathering moves until they are journalled
 
@@ -51,22 +52,23 @@ type Queue struct {
 	shelf       shelf
 	asidePurges uint64 // purges as of the records that the shelf has set aside
 
-	mu          sync.Mutex // covers the rest
-	config      wire.QueueConfig
-	ledger      ledger
-	d           *dispatcher
-	early       early
-	purges      uint64 // applied since the dispatcher started
-	open        int    // as counted in the totals
-	ripening    int    // likewise
-	memoryBytes int64  // that a memory-only queue's runs take
-	memoryKept  int64  // of those, what the last search for settled runs left
-	removedSeen int64  // by the last Notify
-	timer       *time.Timer
-	timerAt     int64
-	called      bool
-	ended       error // why it takes no consumer: deleted, closed, or not on the leader
-	deleted     bool
+	mu           sync.Mutex // covers the rest
+	config       wire.QueueConfig
+	ledger       ledger
+	d            *dispatcher
+	early        early
+	purges       uint64 // applied since the dispatcher started
+	open         int    // as counted in the totals
+	ripening     int    // likewise
+	backlogBytes int64  // likewise
+	memoryBytes  int64  // that a memory-only queue's runs take
+	memoryKept   int64  // of those, what the last search for settled runs left
+	removedSeen  int64  // by the last Notify
+	timer        *time.Timer
+	timerAt      int64
+	called       bool
+	ended        error // why it takes no consumer: deleted, closed, or not on the leader
+	deleted      bool
 }
 
 // New returns the queue that home.Saved describes, or an empty one. config has passed Complete.
@@ -83,6 +85,7 @@ func New(home sink.Home, host *Host, config wire.QueueConfig) *Queue {
 	}
 	q.home.Saved = nil
 	q.d = q.newDispatcher()
+	q.countBacklog()
 	return q
 }
 
@@ -107,6 +110,7 @@ func (q *Queue) Resume() (admitted Usage, next uint64) {
 	defer q.unlock(now, false)
 	q.d, q.ended, q.purges = q.newDispatcher(), nil, 0
 	q.d.resume(now)
+	q.countBacklog()
 	if first := q.ledger.lanes[0]; first != nil {
 		next = first.next
 	}

@@ -1,0 +1,27 @@
+package queue
+
+import "sync/atomic"
+
+// totals sum up all the queues of a broker, so that nobody has to visit each.
+type totals struct {
+	open, ripening        atomic.Int64 // the messages that take memory
+	backlog, backlogBytes atomic.Int64
+	settled, deadLettered atomic.Uint64
+}
+
+// Totals returns what all the host's queues hold now, and how many messages were acknowledged and
+// dead-lettered so far.
+func (h *Host) Totals() (backlog Usage, settled, deadLettered uint64) {
+	return Usage{h.all.backlog.Load(), h.all.backlogBytes.Load()}, h.all.settled.Load(), h.all.deadLettered.Load()
+}
+
+// Backlog returns how many messages are unsettled. It takes no lock.
+func (q *Queue) Backlog() int64 { return q.backlog.Load() }
+
+// countBacklog follows any change of the ledger. The caller holds mu.
+func (q *Queue) countBacklog() {
+	held := q.ledger.usage()
+	q.host.all.backlog.Add(held.Count - q.backlog.Swap(held.Count))
+	q.host.all.backlogBytes.Add(held.Bytes - q.backlogBytes)
+	q.backlogBytes = held.Bytes
+}

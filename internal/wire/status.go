@@ -1,0 +1,73 @@
+package wire
+
+import "time"
+
+// The states of a node. Only a ready one should be given work.
+const (
+	StateStarting = "starting"
+	StateReady    = "ready"
+	StateDraining = "draining"
+	StateFailed   = "failed"
+)
+
+// Status describes a node, and the namespace of the session that asks.
+type Status struct {
+	Version  string    `json:"version"`
+	State    string    `json:"state"`
+	Time     time.Time `json:"time"` // of this status; two of them give rates
+	UptimeMs int64     `json:"uptime_ms"`
+
+	Address     string   `json:"address"` // of FLEP, as it is bound
+	HTTPAddress string   `json:"http_address"`
+	TLS         bool     `json:"tls"`
+	Memory      bool     `json:"memory"`             // nothing outlives the process
+	JobPorts    JobPorts `json:"job_ports,omitzero"` // zero if they are off
+
+	Namespace string `json:"namespace"`
+	// These two are left out for a user who may not monitor.
+	Figures *Figures     `json:"figures,omitempty"`
+	Node    *NodeFigures `json:"node,omitempty"`
+}
+
+// Figures are those of one namespace.
+type Figures struct {
+	Counts
+
+	Connections   int `json:"connections"`
+	Subscriptions int `json:"subscriptions"`
+	Logs          int `json:"logs"`
+	Queues        int `json:"queues"`
+	Caches        int `json:"caches"`
+
+	// Backlog is the unsettled messages of all queues, dead letters included.
+	Backlog      int64 `json:"backlog"`
+	BacklogBytes int64 `json:"backlog_bytes"`
+
+	DiskUsedBytes int64 `json:"disk_used_bytes"` // by the namespace's files, the journal and the reserve included
+	DiskFreeBytes int64 `json:"disk_free_bytes"` // that publishes may still take
+}
+
+// Counts only grow, from when the namespace was opened.
+type Counts struct {
+	Published      uint64 `json:"published"` // messages taken in, whatever their outcome, without resends
+	PublishedBytes uint64 `json:"published_bytes"`
+	Refused        uint64 `json:"refused"`   // rejected, or direct and not stored
+	Repeated       uint64 `json:"repeated"`  // resends and known idempotency ids
+	Delivered      uint64 `json:"delivered"` // to receivers of every kind, once for each
+	DeliveredBytes uint64 `json:"delivered_bytes"`
+	Redelivered    uint64 `json:"redelivered"`
+	Settled        uint64 `json:"settled"` // deliveries from queues that were acknowledged
+	DeadLettered   uint64 `json:"dead_lettered"`
+	Dropped        uint64 `json:"dropped"` // by live subscriptions that overflowed
+
+	Syncs           uint64 `json:"syncs"` // of the journal
+	SyncNanoseconds uint64 `json:"sync_ns"`
+}
+
+// NodeFigures are those of the whole process.
+type NodeFigures struct {
+	Namespaces  int          `json:"namespaces"` // that are open
+	Connections int          `json:"connections"`
+	MemoryBytes int64        `json:"memory_bytes"` // held from the operating system
+	Jobs        JobPortStats `json:"jobs"`
+}
