@@ -42,16 +42,18 @@ type Client struct {
 }
 
 // Connect connects to the first of hosts that answers. hosts is a comma-separated list of
-// host[:port], and empty means [DefaultHost]. ctx bounds only the connecting.
+// [tls://]host[:port], and empty means [DefaultHost]. If one starts with tls://, all are reached over
+// TLS. A refused login is not tried again. ctx bounds only the connecting.
 func Connect(ctx context.Context, hosts string, opts ...Option) (*Client, error) {
 	o, err := newOptions(opts)
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := ParseHosts(hosts)
+	addresses, anyTLS, err := parseHosts(hosts)
 	if err != nil {
 		return nil, err
 	}
+	o.secure = o.secure || anyTLS
 	c := &Client{
 		options:   o,
 		addresses: addresses,

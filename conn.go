@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -72,9 +73,13 @@ var pingCommand = wire.AppendCommand(nil, "PING")
 
 // dial connects and opens a session.
 func dial(ctx context.Context, o *options, address, producer string) (*conn, error) {
-	socket, err := o.dial(ctx, "tcp", address)
+	token, err := o.currentToken(ctx)
 	if err != nil {
 		return nil, err
+	}
+	socket, err := o.openSocket(ctx, address)
+	if err != nil {
+		return nil, markRefusal(err)
 	}
 	c := &conn{socket: socket, address: address, queued: newBell(), flows: map[int64]*flow{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
@@ -86,7 +91,7 @@ func dial(ctx context.Context, o *options, address, producer string) (*conn, err
 	}
 	reply, err := c.call(ctx, wire.AppendCommand(nil, "SESSION", encodeJSON(wire.SessionOptions{
 		Version: wire.Version, Name: o.name, Producer: producer,
-		Namespace: o.namespace, User: o.user, Password: o.password,
+		Namespace: o.namespace, User: o.user, Password: o.password, Token: token,
 		KeepaliveMs: wire.Milliseconds(o.keepalive), KeepaliveLimit: o.keepaliveLimit,
 		QueueDefaults: defaults,
 	})))
@@ -98,7 +103,7 @@ func dial(ctx context.Context, o *options, address, producer string) (*conn, err
 	}
 	if err != nil {
 		c.close(err)
-		return nil, fmt.Errorf("open a session with %s: %w", address, err)
+		return nil, fmt.Errorf("open a session with %s: %w", address, markRefusal(err))
 	}
 	if o.keepalive > 0 {
 		c.goroutines.Go(func() { c.keepAlive(o.keepalive, o.keepaliveLimit) })
@@ -196,7 +201,7 @@ func (c *conn) write(commands []command) {
 	}
 	c.mu.Unlock()
 	c.unsent = c.vector
-	if _, err := c.unsent.WriteTo(c.socket); err != nil {
+	if err := secure.WriteBuffers(c.socket, &c.unsent); err != nil {
 		c.fail(err)
 	}
 }

@@ -14,35 +14,43 @@ const defaultPort = "22123"
 // DefaultHost is where a broker listens unless told otherwise.
 const DefaultHost = "localhost:" + defaultPort
 
-// ParseHosts turns a list of [tcp://|tcp:]host[:port] into the addresses that [Connect] would dial.
+// ParseHosts turns a list of [tcp://|tls://]host[:port] into the addresses that [Connect] would dial.
+// tcps is another name for tls, and the two slashes may be left out.
 func ParseHosts(list string) ([]string, error) {
-	var addresses []string
+	addresses, _, err := parseHosts(list)
+	return addresses, err
+}
+
+func parseHosts(list string) (addresses []string, anyTLS bool, err error) {
 	for entry := range strings.SplitSeq(list, ",") {
 		if entry = strings.TrimSpace(entry); entry == "" {
 			continue
 		}
-		address, err := parseHost(entry)
+		if strings.Contains(list, "@") { // before any part of it is quoted, as it may hold a password
+			return nil, false, refuse(wire.Invalid, "a host cannot hold a login before an @; give that separately")
+		}
+		rest := strings.TrimSuffix(entry, "/")
+		switch scheme, after, found := strings.Cut(strings.ToLower(rest), ":"); {
+		case !found || isPort(after):
+		case scheme == "tcp" || scheme == "tls" || scheme == "tcps":
+			rest, anyTLS = strings.TrimPrefix(rest[len(scheme)+1:], "//"), anyTLS || scheme != "tcp"
+		case strings.HasPrefix(after, "//"):
+			return nil, false, refuse(wire.Invalid, "the host's scheme is %q; only tcp and tls are supported", scheme)
+		}
+		address, err := parseAddress(rest, entry)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		addresses = append(addresses, address)
 	}
 	if len(addresses) == 0 {
-		return []string{DefaultHost}, nil
+		addresses = []string{DefaultHost}
 	}
-	return addresses, nil
+	return addresses, anyTLS, nil
 }
 
-func parseHost(entry string) (string, error) {
-	rest := strings.TrimSuffix(entry, "/")
-	scheme, after, found := strings.Cut(rest, ":")
-	switch {
-	case !found || isPort(after):
-	case strings.EqualFold(scheme, "tcp"):
-		rest = strings.TrimPrefix(after, "//")
-	case strings.EqualFold(scheme, "tcps") || strings.HasPrefix(after, "//"):
-		return "", refuse(wire.Invalid, "the host's scheme is %q; only tcp is supported", scheme)
-	}
+// parseAddress reads what follows the scheme of entry.
+func parseAddress(rest, entry string) (string, error) {
 	if ip, err := netip.ParseAddr(strings.Trim(rest, "[]")); err == nil {
 		return net.JoinHostPort(ip.String(), defaultPort), nil
 	}

@@ -1,10 +1,11 @@
 package sluice
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"net"
 	"time"
-	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -18,6 +19,9 @@ type Option func(*options)
 
 type options struct {
 	name, namespace, user, password  string
+	token                            func(context.Context) (string, error)
+	secure                           bool
+	tls                              *tls.Config
 	serial                           bool
 	queueDefaults                    *QueueConfig
 	dial                             func(ctx context.Context, network, address string) (net.Conn, error)
@@ -49,7 +53,7 @@ func newOptions(changes []Option) (options, error) {
 	for _, change := range changes {
 		change(&o)
 	}
-	return o, o.check()
+	return o, cmp.Or(o.check(), o.checkLogin())
 }
 
 func (o *options) check() error {
@@ -60,10 +64,6 @@ func (o *options) check() error {
 		return refuse(wire.Invalid, "the connect, request and close timeouts must be above 0")
 	case len(o.name) > limit.ClientNameBytes:
 		return refuse(wire.Invalid, "the client's name is %d bytes; the limit is %d", len(o.name), limit.ClientNameBytes)
-	case max(len(o.namespace), len(o.user), len(o.password)) > limit.ClientLoginBytes:
-		return refuse(wire.Invalid, "a namespace, user or password may have up to %d bytes", limit.ClientLoginBytes)
-	case !utf8.ValidString(o.namespace) || !utf8.ValidString(o.user) || !utf8.ValidString(o.password):
-		return refuse(wire.Invalid, "the namespace, user and password must be UTF-8")
 	case o.retryWait < 0:
 		return refuse(wire.Invalid, "the retry wait cannot be negative")
 	case o.keepalive != 0 && o.keepalive < limit.MinKeepalive:
@@ -86,14 +86,6 @@ func (o *options) check() error {
 
 // WithName names the client in the broker's logs and lists.
 func WithName(name string) Option { return func(o *options) { o.name = name } }
-
-// WithNamespace chooses the broker's namespace. The default is "default".
-func WithNamespace(name string) Option { return func(o *options) { o.namespace = name } }
-
-// WithLogin gives the user and password. A broker without users takes any.
-func WithLogin(user, password string) Option {
-	return func(o *options) { o.user, o.password = user, password }
-}
 
 // WithQueueDefaults gives these settings, in place of the broker's defaults, to each queue that the
 // client makes by consuming from it, fetching from it or sending it a message. The name

@@ -126,7 +126,7 @@ func (c *Client) connect(ctx context.Context, first, passes int) (*link, error) 
 			}
 			failures = err
 		}
-		if pass == passes {
+		if pass == passes || hopeless(failures, c.life != nil) {
 			return nil, failures
 		}
 		if c.pace(ctx, time.Now()); ctx.Err() != nil {

@@ -1,7 +1,7 @@
 package gosol
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -13,53 +13,72 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice"
-	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/secure"
 )
 
+// tlsFiles are the paths that the properties give for TLS.
+type tlsFiles struct{ trustStore, certificate, key string }
+
 // setHosts gives the client plain addresses, and a dialer that knows which of them want TLS.
-func (s *settings) setHosts(list, trustStore string) error {
+func (s *settings) setHosts(list string, files tlsFiles) error {
 	var addresses []string
-	secure, anySecure := map[string]bool{}, false
+	plain, anySecure := map[string]bool{}, false
 	for entry := range strings.SplitSeq(list, ",") {
 		if entry = strings.TrimSpace(entry); entry == "" {
 			continue
 		}
 		scheme, rest, _ := strings.Cut(entry, ":")
-		wantsTLS := strings.EqualFold(scheme, "tcps")
-		if wantsTLS {
-			entry = "tcp:" + rest
-		}
+		wantsTLS := strings.EqualFold(scheme, "tcps") || strings.EqualFold(scheme, "tls") && strings.HasPrefix(rest, "//")
 		parsed, err := sluice.ParseHosts(entry)
 		if err != nil {
 			return fmt.Errorf("%sHOST is a list of [tcp://|tcps://]host[:port]: %w", keyPrefix, err)
 		}
 		address := parsed[0]
-		if earlier, listed := secure[address]; listed && earlier != wantsTLS {
+		if earlier, listed := plain[address]; listed && earlier == wantsTLS {
 			return invalid("%sHOST has %q both with and without TLS", keyPrefix, address)
 		}
-		addresses, secure[address], anySecure = append(addresses, address), wantsTLS, anySecure || wantsTLS
+		addresses, plain[address], anySecure = append(addresses, address), !wantsTLS, anySecure || wantsTLS
 	}
 	if len(addresses) == 0 {
 		s.skipped = append(s.skipped, fmt.Errorf("the file has no %sHOST, so the host is %s", keyPrefix, sluice.DefaultHost))
 	}
 	if s.hosts = strings.Join(addresses, ","); !anySecure {
-		if trustStore != "" {
+		if files.trustStore != "" {
 			s.skipped = append(s.skipped, errors.New(keyPrefix+"SSL_TRUST_STORE_DIR was skipped: no host starts with tcps:, so the connection is not encrypted"))
+		}
+		if files.certificate != "" {
+			s.skipped = append(s.skipped, errors.New(keyPrefix+"SSL_CLIENT_CERTIFICATE_FILE was skipped: no host starts with tcps:"))
 		}
 		return nil
 	}
-	roots, err := readTrustStore(trustStore)
+	config, err := files.read()
 	if err != nil {
-		return fmt.Errorf("%sSSL_TRUST_STORE_DIR: %w", keyPrefix, err)
+		return err
 	}
-	encrypted := &tls.Dialer{Config: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
 	s.options = append(s.options, sluice.WithDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
-		if secure[address] {
-			return encrypted.DialContext(ctx, network, address)
+		socket, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil || plain[address] {
+			return socket, err
 		}
-		return new(net.Dialer).DialContext(ctx, network, address)
+		return secure.Client(ctx, socket, address, config)
 	}))
 	return nil
+}
+
+func (f tlsFiles) read() (*tls.Config, error) {
+	roots, err := readTrustStore(f.trustStore)
+	if err != nil {
+		return nil, fmt.Errorf("%sSSL_TRUST_STORE_DIR: %w", keyPrefix, err)
+	}
+	config := &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	if f.certificate != "" || f.key != "" {
+		pair, err := secure.ReadKeyPair(cmp.Or(f.certificate, f.key), cmp.Or(f.key, f.certificate))
+		if err != nil {
+			return nil, fmt.Errorf("%sSSL_CLIENT_CERTIFICATE_FILE: %w", keyPrefix, err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
 }
 
 // readTrustStore returns the certificates, in PEM or DER, of a folder's files. Without a folder it
@@ -78,11 +97,11 @@ func readTrustStore(folder string) (*x509.CertPool, error) {
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 			continue // such folders often hold links, some of them broken
 		}
-		content, err := readUpTo(path, limit.CertificateFileBytes)
+		content, err := secure.ReadFile(path)
 		if err != nil {
-			return nil, fmt.Errorf("%q: %w", path, err)
+			return nil, err
 		}
-		if roots.AppendCertsFromPEM(bytes.TrimPrefix(content, []byte("\ufeff"))) {
+		if roots.AppendCertsFromPEM(content) {
 			found = true
 		} else if certificate, err := x509.ParseCertificate(content); err == nil {
 			roots.AddCert(certificate)

@@ -112,7 +112,12 @@ func (f *propertiesFile) settings() (*settings, error) {
 		sluice.WithWindowMessages(f.number("PUB_WINDOW_SIZE", limit.ClientWindowMessages, 1, limit.ClientMaxWindowMessages)),
 		sluice.WithResubscribe(f.flag("REAPPLY_SUBSCRIPTIONS", true)),
 	}}
-	hosts, trustStore := f.text("HOST", limit.PropertiesBytes), f.text("SSL_TRUST_STORE_DIR", limit.PropertiesBytes)
+	hosts := f.text("HOST", limit.PropertiesBytes)
+	files := tlsFiles{
+		trustStore:  f.text("SSL_TRUST_STORE_DIR", limit.PropertiesBytes),
+		certificate: f.text("SSL_CLIENT_CERTIFICATE_FILE", limit.PropertiesBytes),
+		key:         f.text("SSL_CLIENT_PRIVATE_KEY_FILE", limit.PropertiesBytes),
+	}
 	if f.err != nil {
 		return nil, f.err
 	}
@@ -122,7 +127,7 @@ func (f *propertiesFile) settings() (*settings, error) {
 			delete(f.values, key)
 		}
 	}
-	return s, s.setHosts(hosts, trustStore)
+	return s, s.setHosts(hosts, files)
 }
 
 func (f *propertiesFile) refuse(name, format string, args ...any) {

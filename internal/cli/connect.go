@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice"
@@ -28,17 +29,21 @@ func (a *app) connect(ctx context.Context, endless bool, options ...sluice.Optio
 	} else if endless {
 		retries = sluice.Forever
 	}
-	client, err := sluice.Connect(ctx, a.hosts(), append([]sluice.Option{
+	login, err := a.login.options()
+	if err != nil {
+		return nil, err
+	}
+	client, err := sluice.Connect(ctx, a.hosts(), slices.Concat(login, []sluice.Option{
 		sluice.WithName("sluice command"),
 		sluice.WithRetryWait(retryWait),
 		sluice.WithReconnectRetries(retries),
 		sluice.WithEventHandler(a.showEvent),
 		sluice.WithErrorHandler(func(error) {}), // what ends a command reaches it as a result too
-	}, options...)...)
+	}, options)...)
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 		return nil, withHint(err, "start a broker with `sluice serve`, or name a running one with --server or %s", serverVariable)
 	}
-	return client, err
+	return client, a.login.explain(err)
 }
 
 func (a *app) showEvent(event sluice.Event) {

@@ -17,6 +17,7 @@ type app struct {
 	console
 	root      *cobra.Command
 	server    string
+	login     loginFlags
 	reconnect time.Duration
 	running   bool // the command line was understood
 }
@@ -50,6 +51,7 @@ func newApp() *app {
 	}
 	flags := a.root.PersistentFlags()
 	flags.StringVarP(&a.server, "server", "s", "", "the broker's `HOST:PORT`, or several with commas (default $"+serverVariable+", else "+sluice.DefaultHost+")")
+	a.login.define(flags)
 	flags.Var(durationValue(&a.reconnect), "reconnect", "how long to retry after losing the broker (default 30s; no end for a command that runs until stopped)")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print no progress or summaries, only warnings and errors")
 	a.root.AddCommand(a.serveCommand(), a.pubCommand(), a.subCommand(), a.requestCommand(),

@@ -5,6 +5,7 @@ import (
 	"net"
 
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/secure"
 )
 
 // copyBytes is the size up to which copying a piece is cheaper than giving it an iovec, or on a
@@ -89,13 +90,8 @@ func (out *Output) writeTo(peer io.Writer) error {
 	for _, piece := range out.pieces {
 		out.vector = append(out.vector, piece.B)
 	}
-	// net.Buffers gathers only on a bare socket. A WebSocket does it itself, into one frame.
-	if framed, ok := peer.(interface{ WriteBuffers(net.Buffers) error }); ok {
-		return framed.WriteBuffers(out.vector)
-	}
 	out.unwritten = out.vector
-	_, err := out.unwritten.WriteTo(peer)
-	return err
+	return secure.WriteBuffers(peer, &out.unwritten)
 }
 
 func (out *Output) reset() {

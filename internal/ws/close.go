@@ -55,7 +55,7 @@ func endFor(cause error) *End {
 		status = gobwas.StatusGoingAway
 	case wire.Limit, wire.Busy:
 		status = statusTryAgainLater
-	case wire.Timeout, wire.Slow:
+	case wire.Timeout, wire.Slow, wire.NoAuth, wire.Forbidden, wire.NoNamespace:
 		status = gobwas.StatusPolicyViolation
 	}
 	return &End{status, refusal.Error()}

@@ -11,6 +11,7 @@ import (
 	gobwas "github.com/gobwas/ws"
 
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/secure"
 )
 
 // errVanished is not io.EOF, because a WebSocket client that has stopped sending reads no more.
@@ -117,8 +118,7 @@ func (c *Conn) WriteBuffers(pieces net.Buffers) error {
 		c.vector = append(append(c.vector[:0], appendHeader(c.header[:0], gobwas.OpBinary, true, size)), pieces...)
 		defer clear(c.vector)
 		c.unwritten = c.vector
-		_, err := c.unwritten.WriteTo(c.socket)
-		return err
+		return secure.WriteBuffers(c.socket, &c.unwritten)
 	})
 }
 
@@ -175,6 +175,9 @@ func (c *Conn) takePongs() (frames []byte) {
 	c.ponging = len(frames) > 0
 	return frames
 }
+
+// NetConn returns the connection that carries the WebSocket, which only c may read and write.
+func (c *Conn) NetConn() net.Conn { return c.socket }
 
 // LocalAddr implements net.Conn.
 func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }

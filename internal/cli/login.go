@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/spf13/pflag"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/secure"
+)
+
+// Secrets have no flag of their own, since every user of a machine can see a command's arguments.
+const (
+	passwordVariable = "SLUICE_PASSWORD"
+	tokenVariable    = "SLUICE_TOKEN"
+	tlsVariable      = "SLUICE_TLS"
+)
+
+// loginFlags say who the command is to the broker, and how it knows the broker.
+type loginFlags struct {
+	flags *pflag.FlagSet
+
+	namespace, user, passwordFile, tokenFile setting
+	caFile, certFile, keyFile                setting
+	tls                                      bool
+}
+
+// A setting is a flag for which a variable can stand in.
+type setting struct{ given, variable string }
+
+func (s setting) value() string { return cmp.Or(s.given, strings.TrimSpace(os.Getenv(s.variable))) }
+
+func (l *loginFlags) define(flags *pflag.FlagSet) {
+	l.flags = flags
+	define := func(s *setting, name, usage string) {
+		s.variable = "SLUICE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+		flags.StringVar(&s.given, name, "", fmt.Sprintf("%s (default $%s)", usage, s.variable))
+	}
+	define(&l.namespace, "namespace", "work in the namespace with this `NAME`")
+	define(&l.user, "user", "log in as the user with this `NAME`")
+	define(&l.passwordFile, "password-file", "read the user's password from `FILE`, in place of $"+passwordVariable)
+	define(&l.tokenFile, "token-file", "log in with the token in `FILE`, in place of $"+tokenVariable)
+	flags.BoolVar(&l.tls, "tls", false, "connect over TLS, as --ca and --client-cert also do (default $"+tlsVariable+")")
+	define(&l.caFile, "ca", "trust the authorities in `FILE`, in place of the system's")
+	define(&l.certFile, "client-cert", "show the broker the certificate in `FILE`")
+	define(&l.keyFile, "client-key", "the `FILE` with that certificate's key, if it is another")
+}
+
+func (l *loginFlags) options() ([]sluice.Option, error) {
+	login, err := l.credentials()
+	if err != nil {
+		return nil, err
+	}
+	options := []sluice.Option{sluice.WithNamespace(l.namespace.value()), login}
+	config, err := l.tlsConfig()
+	if config != nil {
+		options = append(options, sluice.WithTLS(config))
+	}
+	return options, err
+}
+
+// credentials lets flags win over variables, so that --user works in a shell that has a token.
+func (l *loginFlags) credentials() (sluice.Option, error) {
+	passwordByFlag := l.user.given != "" || l.passwordFile.given != ""
+	password, token := os.Getenv(passwordVariable), strings.TrimSpace(os.Getenv(tokenVariable))
+	hasPassword, hasToken := password != "" || l.passwordFile.value() != "", token != "" || l.tokenFile.value() != ""
+	switch {
+	case l.passwordFile.given != "" && l.tokenFile.given != "":
+		return nil, usageError("give --password-file or --token-file, not both")
+	case l.tokenFile.given != "":
+		return tokenFrom(l.tokenFile.given)
+	case hasPassword && hasToken && !passwordByFlag:
+		return nil, errors.New("the environment has both a password and a token; unset one, or choose with --user or --token-file")
+	case hasToken && !passwordByFlag && l.tokenFile.value() != "":
+		return tokenFrom(l.tokenFile.value())
+	case hasToken && !passwordByFlag:
+		return sluice.WithToken(token), nil
+	case l.passwordFile.value() != "":
+		var err error
+		if password, err = readSecretFile(l.passwordFile.value()); err != nil {
+			return nil, fmt.Errorf("the password file: %w", err)
+		}
+	}
+	return sluice.WithLogin(l.user.value(), password), nil
+}
+
+// tokenFrom reads the file anew for each connection, so that a long command outlives its first token.
+func tokenFrom(path string) (sluice.Option, error) {
+	first, err := readSecretFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("the token file: %w", err)
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return sluice.WithToken(strings.TrimSpace(first)), nil
+	}
+	return sluice.WithTokenFunc(func(context.Context) (string, error) {
+		token, err := readSecretFile(path)
+		return strings.TrimSpace(token), err
+	}), nil
+}
+
+// pipedSecrets keeps, by path, what was read from a pipe, which a second connection would find empty.
+var pipedSecrets sync.Map
+
+// readSecretFile returns a file's one line. Blanks in it are kept, as a password may have them.
+func readSecretFile(path string) (string, error) {
+	if secret, ok := pipedSecrets.Load(path); ok {
+		return secret.(string), nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, limit.ClientTokenBytes+1))
+	secret := strings.Trim(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+	switch {
+	case err != nil:
+		return "", err
+	case len(content) > limit.ClientTokenBytes:
+		return "", fmt.Errorf("%q is over the limit of %d bytes", path, limit.ClientTokenBytes)
+	case secret == "" || strings.ContainsAny(secret, "\r\n\x00"):
+		return "", fmt.Errorf("%q must hold one line of UTF-8 text", path)
+	}
+	if info, err := file.Stat(); err == nil && !info.Mode().IsRegular() {
+		pipedSecrets.Store(path, secret)
+	}
+	return secret, nil
+}
+
+// tlsConfig returns nil if nothing asks for TLS.
+func (l *loginFlags) tlsConfig() (*tls.Config, error) {
+	ca, cert, key := l.caFile.value(), l.certFile.value(), l.keyFile.value()
+	on, err := ca != "" || cert != "" || key != "", error(nil)
+	if text := strings.TrimSpace(os.Getenv(tlsVariable)); l.flags.Changed("tls") {
+		on = l.tls
+	} else if text != "" && !on {
+		if on, err = strconv.ParseBool(strings.ToLower(text)); err != nil {
+			return nil, fmt.Errorf("%s is %.40q; write true or false", tlsVariable, text)
+		}
+	}
+	if !on {
+		return nil, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if ca != "" {
+		if config.RootCAs, err = secure.ReadAuthorities(ca); err != nil {
+			return nil, fmt.Errorf("--ca: %w", err)
+		}
+	}
+	if cert != "" || key != "" {
+		pair, err := secure.ReadKeyPair(cmp.Or(cert, key), cmp.Or(key, cert))
+		if err != nil {
+			return nil, fmt.Errorf("--client-cert: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// explain adds to a failure to connect which flag would mend it.
+func (l *loginFlags) explain(err error) error {
+	_, unknownAuthority := errors.AsType[x509.UnknownAuthorityError](err)
+	switch {
+	case errors.Is(err, sluice.ErrNoAuth):
+		return withHint(err, "log in with --user and %s or --password-file, or with %s or --token-file", passwordVariable, tokenVariable)
+	case unknownAuthority:
+		return withHint(err, "--ca names the file of the authority that signed the broker's certificate")
+	case secure.Rejected(err):
+		return withHint(err, "--client-cert and --client-key name its files")
+	case errors.Is(err, sluice.ErrProtocol) && strings.Contains(err.Error(), "TLS"):
+		return withHint(err, "add --tls, or --ca with the file of the broker's authority")
+	}
+	return err
+}

@@ -1,0 +1,59 @@
+package secure
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/sluicemq/sluice/internal/limit"
+)
+
+// ReadFile returns a file of certificates or keys, without the byte order mark that would hide the first.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, limit.CertificateFileBytes+1))
+	if len(content) > limit.CertificateFileBytes {
+		return nil, fmt.Errorf("%q is over the limit of %d bytes", path, limit.CertificateFileBytes)
+	}
+	return bytes.TrimPrefix(content, []byte("\ufeff")), err
+}
+
+// ReadAuthorities returns the certificates of a PEM file.
+func ReadAuthorities(path string) (*x509.CertPool, error) {
+	content, err := ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(content) {
+		return nil, fmt.Errorf("%q holds no certificate in PEM form, which starts with -----BEGIN CERTIFICATE-----", path)
+	}
+	return pool, nil
+}
+
+// ReadKeyPair returns a certificate with its key. Both are PEM, and may be in one file.
+func ReadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	certificate, err := ReadFile(certFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := ReadFile(keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	pair, err := tls.X509KeyPair(certificate, key)
+	switch {
+	case err == nil:
+		return pair, nil
+	case bytes.Contains(key, []byte("ENCRYPTED")):
+		return pair, fmt.Errorf("the key in %q has a passphrase; `openssl pkey` writes it without one", keyFile)
+	}
+	return pair, fmt.Errorf("%q and %q are not a certificate and its key in PEM form: %w", certFile, keyFile, err)
+}
