@@ -2,8 +2,10 @@ package broker
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/sluicemq/sluice/internal/dedupe"
+	"github.com/sluicemq/sluice/internal/journal"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -11,12 +13,16 @@ import (
 // applied is the result of all committed entries. Only the committer touches it, and checkpoints
 // hold nothing else.
 type applied struct {
-	term      uint64
-	time      int64
-	lastID    uint64
-	sinks     map[uint64]*held
-	producers map[string]*dedupe.Producer
-	receipts  dedupe.Ledger
+	index, term uint64
+	time        int64
+	lastID      uint64
+	sinks       map[uint64]*held
+	producers   map[string]*dedupe.Producer
+	receipts    dedupe.Ledger
+
+	following bool   // another node sequences
+	followed  load   // of its entries, which only applying shows
+	members   []byte // if they changed since the last cut
 
 	touched        []*held // since the last notify
 	dirty          []*held // since the last cut
@@ -58,6 +64,16 @@ func (a *applied) notify() {
 
 var errBadEntry = errors.New("a journal entry passes its checksum but cannot be applied; a newer Sluice may have written it")
 
+func (b *Broker) applyEntry(e *journal.Entry) error {
+	a := &b.applied
+	if a.index, a.term = e.Index, e.Term; e.Kind == journal.Membership {
+		a.members = slices.Clone(e.Data)
+	} else if len(e.Data) > 0 { // a term starts with an empty one
+		return b.apply(e.Data, e.Position)
+	}
+	return nil
+}
+
 // apply obeys one entry, whether it is new or replayed. position is its place in the journal file,
 // or 0 if it is volatile.
 func (b *Broker) apply(data []byte, position int) error {
@@ -76,7 +92,9 @@ func (b *Broker) apply(data []byte, position int) error {
 			run.Bytes, runs, a.time = runs[:run.Size()], runs[run.Size():], run.Time
 			for id := d.Uint(); id != 0 && ok; id = d.Uint() {
 				if s := a.find(id, &ok); ok {
-					s.Append(run)
+					if s.Append(run); a.following {
+						a.followed.add(load{1, int64(len(run.Bytes))})
+					}
 				}
 			}
 		case opDefine:
@@ -88,6 +106,7 @@ func (b *Broker) apply(data []byte, position int) error {
 				return err
 			}
 			a.sinks[definition.ID].redefined = true
+			a.follow(a.sinks[definition.ID])
 		case opDelete:
 			if s := a.find(d.Uint(), &ok); ok {
 				b.applyDelete(s)
@@ -104,7 +123,10 @@ func (b *Broker) apply(data []byte, position int) error {
 			delete(a.producers, name)
 			a.dirtyProducers[name] = struct{}{}
 		case opReceipt:
-			a.receipts.Add(dedupe.ReadReceipt(&d))
+			receipt := dedupe.ReadReceipt(&d)
+			if a.receipts.Add(receipt); a.following {
+				b.uptimeBase.Add(receipt.Time - b.uptime()) // ids age by the leader's uptime
+			}
 		default:
 			ok = false
 		}

@@ -25,16 +25,17 @@ type Flow = sink.Flow
 // Callers' goroutines route, sequence and deliver live. One goroutine commits and applies, one
 // checkpoints, one tends queues, and two keep time. Locks nest in this order: mu, then router or catalog, then a sink.
 type Broker struct {
-	options    Options
-	budgets    budgets
-	router     router
-	catalog    catalog
-	counters   counters
-	started    time.Time
-	uptimeBase atomic.Int64
-	boot       uint64
-	queueHost  queue.Host
-	calls      calls
+	options      Options
+	budgets      budgets
+	router       router
+	catalog      catalog
+	counters     counters
+	appliedIndex atomic.Uint64
+	started      time.Time
+	uptimeBase   atomic.Int64
+	boot         uint64
+	queueHost    queue.Host
+	calls        calls
 
 	// mu is the sequencer: whoever holds it decides the next change, and puts it in the journal.
 	mu       sync.Mutex
@@ -42,6 +43,7 @@ type Broker struct {
 	overlay  overlay
 	pipeline pipeline
 	space    space
+	replica  replica
 	refusal  error // why no more changes are taken, once closing or failed
 
 	applied applied // belongs to the committer
@@ -80,6 +82,7 @@ func Open(o Options) (*Broker, error) {
 	b.pipeline.init(&b.mu)
 	b.catalog.init()
 	b.applied.init()
+	b.applied.following = o.Replicated
 	if err := b.recover(); err != nil {
 		return nil, err
 	}
@@ -138,11 +141,14 @@ func (b *Broker) close() error {
 	close(b.closing)
 	b.mu.Lock()
 	if b.refusal == nil {
-		if b.overlay.leading {
+		// A replica keeps its journal, so that it can give other nodes its last entries when it is back.
+		if !b.options.Replicated {
 			b.restQueues()
 		}
-		b.refusal = errClosing
-		if !b.journal.Blank() {
+		if b.refusal = errClosing; b.options.Replicated {
+			b.makeRoomForNote()
+			b.journal.Seal()
+		} else if !b.journal.Blank() {
 			b.roll(0, false)
 		}
 	}

@@ -26,15 +26,19 @@ const (
 type progress struct {
 	generation, index, term, lastID uint64
 	time, uptime                    int64
+	// applied is the last entry that the state holds. It is below index if the journal goes on to void some.
+	applied uint64
 }
 
 func (p progress) encode() []byte {
-	return wire.AppendUints(nil, p.generation, p.index, p.term, p.lastID, uint64(p.time), uint64(p.uptime))
+	return wire.AppendUints(nil, p.generation, p.index, p.term, p.lastID, uint64(p.time), uint64(p.uptime), p.index-p.applied)
 }
 
 func decodeProgress(b []byte) progress {
 	d := wire.NewDecoder(b)
-	return progress{d.Uint(), d.Uint(), d.Uint(), d.Uint(), int64(d.Uint()), int64(d.Uint())}
+	p := progress{d.Uint(), d.Uint(), d.Uint(), d.Uint(), int64(d.Uint()), int64(d.Uint()), 0}
+	p.applied = p.index - d.Uint() // the field may be missing, and then reads as 0
+	return p
 }
 
 // cut is what changed with one journal file, as of its last entry.
@@ -42,6 +46,8 @@ type cut struct {
 	sink.Checkpoint
 	file *journal.File
 	idle bool
+
+	checkpointed func()
 }
 
 // takeCut is the committer's part of a checkpoint. It does no I/O, and copies no messages from logs.
@@ -69,7 +75,10 @@ func (b *Broker) takeCut(file *journal.File, idle bool) *cut {
 	}
 	clear(a.dirtyProducers)
 	a.receipts.Checkpoint(c.State, file.Generation(), b.uptime())
-	c.State[progressKey] = progress{file.Generation() + 1, file.LastIndex(), a.term, a.lastID, a.time, b.uptime()}.encode()
+	c.State[progressKey] = progress{file.Generation() + 1, file.LastIndex(), a.term, a.lastID, a.time, b.uptime(), a.index}.encode()
+	if a.members != nil {
+		c.State[membersKey], a.members = a.members, nil
+	}
 	return c
 }
 
@@ -81,6 +90,8 @@ func (b *Broker) checkpointLoop() {
 		}
 		if err := b.checkpoint(c); err != nil {
 			b.fail(err)
+		} else if c.checkpointed != nil {
+			c.checkpointed()
 		}
 	}
 }

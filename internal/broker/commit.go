@@ -82,8 +82,9 @@ func (b *Broker) writeGroup(attempt func(write func() error) error) bool {
 	b.mu.Lock()
 	if err == nil {
 		b.journal.Written()
-		p.synced, p.needsSeal = group.Serial, group.NeedsSeal()
+		p.synced, p.syncedIndex, p.needsSeal = group.Serial, group.LastIndex(), group.NeedsSeal()
 		p.writes++
+		b.replica.tellSynced(p)
 	}
 	return true
 }
@@ -111,6 +112,7 @@ func (b *Broker) applyReady() bool {
 		memoryBytes += steps[i].memoryBytes
 	}
 	b.applied.notify()
+	b.appliedIndex.Store(b.applied.index)
 	if memoryBytes > 0 { // before the answers, or the next publish could find its predecessor counted twice
 		b.mu.Lock()
 		p.memoryBytes -= memoryBytes
@@ -124,20 +126,23 @@ func (b *Broker) applyReady() bool {
 	}
 	clear(steps)
 	b.mu.Lock()
-	p.applying = false
+	p.active.add(b.applied.followed)
+	b.space.charge(b.applied.followed.cost)
+	p.applying, b.applied.followed = false, load{}
 	return true
 }
 
 func (b *Broker) applyStep(s *step) error {
 	switch {
 	case s.entry.File != nil:
-		b.applied.term = s.entry.Term
-		return b.apply(s.entry.Data, s.entry.Position)
+		return b.applyEntry(&s.entry)
 	case s.volatile != nil:
 		defer s.volatile.Release()
 		return b.apply(s.volatile.B, 0)
 	case s.closes != nil:
-		b.cuts <- b.takeCut(s.closes, s.idle)
+		c := b.takeCut(s.closes, s.idle)
+		c.checkpointed = s.checkpointed
+		b.cuts <- c
 	}
 	return nil
 }

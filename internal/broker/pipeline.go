@@ -28,15 +28,16 @@ type pipeline struct {
 	// entry that skips the journal.
 	durable, volatile entry
 
-	steps     []step
-	ready     []step // taken out by the committer, and its own
-	applying  bool   // it is working on those
-	asleep    bool   // it waits for work
-	previewed bool   // a cut-through consumer was woken since a publisher last stood in
-	standIn   bool   // a publisher is doing its work
-	synced    uint64 // the journal's serial that is on disk
-	commit    uint64 // the index that is committed; without replication, the highest there is
-	work      sync.Cond
+	steps       []step
+	ready       []step // taken out by the committer, and its own
+	applying    bool   // it is working on those
+	asleep      bool   // it waits for work
+	previewed   bool   // a cut-through consumer was woken since a publisher last stood in
+	standIn     bool   // a publisher is doing its work
+	synced      uint64 // the journal's serial that is on disk
+	syncedIndex uint64 // and its last index then
+	commit      uint64 // the index that is committed; without replication, the highest there is
+	work        sync.Cond
 
 	memoryBytes int64 // on their way into caches and memory-only sinks
 	active      load
@@ -54,6 +55,8 @@ type load struct {
 	cost   int64
 }
 
+func (l *load) add(more load) { l.copies, l.cost = l.copies+more.copies, l.cost+more.cost }
+
 type closedFile struct {
 	file *journal.File
 	load
@@ -69,8 +72,9 @@ type step struct {
 	volatile *buffer.Buffer
 	closes   *journal.File
 
-	memoryBytes int64
-	idle        bool // with closes: nothing is going on, so the checkpoint may tidy up
+	memoryBytes  int64
+	idle         bool   // with closes: nothing is going on, so the checkpoint may tidy up
+	checkpointed func() // with closes: for the checkpointer to call afterwards
 
 	done     func(outcomes []byte, err error)
 	outcomes []byte
@@ -154,7 +158,8 @@ func (b *Broker) startChange(decide func() error, done func(error)) {
 // for nothing, submit returns true and leaves it to the caller, who must let go of mu first.
 func (b *Broker) submit(answer step) (answerNow bool) {
 	p := &b.pipeline
-	if !p.durable.empty() {
+	// A leader may have been deposed without knowing. Only a commit shows that its answer holds.
+	if !p.durable.empty() || answer.done != nil && b.options.Replicated && b.overlay.leading {
 		b.appendEntry()
 	}
 	if !p.volatile.empty() {
@@ -176,15 +181,21 @@ func (b *Broker) submit(answer step) (answerNow bool) {
 }
 
 func (b *Broker) appendEntry() {
-	p, size, fileBytes := &b.pipeline, b.pipeline.durable.size(), b.options.JournalFileBytes
+	e := &b.pipeline.durable
+	added := load{e.copies, e.diskBytes}
+	b.addEntry(journal.Changes, b.overlay.term, e.size(), e.encode, e.memoryBytes)
+	b.pipeline.active.add(added)
+}
+
+func (b *Broker) addEntry(kind journal.Kind, term uint64, size int, fill func([]byte), memoryBytes int64) {
+	p, fileBytes := &b.pipeline, b.options.JournalFileBytes
 	if !b.journal.Fits(size) || p.active.copies*segment.TailRunBytes > fileBytes/2 || p.active.cost > maxFanOut*int64(fileBytes) {
 		b.roll(size, false)
 	}
-	p.active.copies += p.durable.copies
-	p.active.cost += p.durable.diskBytes
-	memoryBytes := p.durable.memoryBytes
-	entry := b.journal.Append(journal.Changes, b.overlay.term, size, p.durable.encode)
-	b.addStep(step{entry: entry, memoryBytes: memoryBytes})
+	entry := b.journal.Append(kind, term, size, fill)
+	if b.addStep(step{entry: entry, memoryBytes: memoryBytes}); b.replica.propose != nil {
+		b.replica.propose(copyEntry(entry))
+	}
 }
 
 // roll closes the active journal file, which is checkpointed once its entries are applied.

@@ -497,12 +497,12 @@ func TestAnOrderlyRestartFlagsOnlyWhatWasDelivered(t *testing.T) {
 
 func TestCutThroughDeliversBeforeTheCommit(t *testing.T) {
 	r := start(t, broker.Options{Replicated: true}) // so that the test decides when
-	r.lead(1)
+	l := r.lead(1, nil)
 	commitUntil := func(do func()) {
 		done := make(chan struct{})
 		go func() { defer close(done); do() }()
 		r.eventually("it is done", func() bool {
-			r.Commit(r.LastIndex())
+			r.Commit(uint64(len(l.entries())))
 			select {
 			case <-done:
 				return true
@@ -524,7 +524,7 @@ func TestCutThroughDeliversBeforeTheCommit(t *testing.T) {
 	result := send(r.publisher(""), wire.Batch{}, record("t", "a"), record("t", big), record("t", "c"))
 	r.want(append(early.take(1), early.drain()...), "[a]")
 	r.want(patient.drain(), "[]")
-	r.want(r.committed(result), "[2@-1 2@-1 2@-1]")
+	r.want(l.committed(result), "[2@-1 2@-1 2@-1]")
 	if got := early.take(2); got[0].payload != big || got[1].payload != "c" {
 		t.Fatal("the durable path did not fill the gap in order")
 	}

@@ -35,6 +35,9 @@ func (b *Broker) recover() error {
 	if err != nil {
 		return errors.Join(b.blameState(err), b.state.Close())
 	}
+	if b.options.Replicated {
+		b.keepLog(at, recovered.Entries)
+	}
 	b.queueRecovered(recovered)
 	if err = b.restore(at); err == nil {
 		err = b.store.CheckFiles(names) // once the sinks are there to be named
@@ -73,7 +76,7 @@ func openState(d disk.Disk, names map[string]bool) (*state.State, error) {
 		return s, err
 	}
 	for name := range names {
-		if _, isJournal := journal.Generation(name); isJournal || segment.IsFile(name) {
+		if IsDataFile(name) {
 			return nil, disk.Damage(state.FileName, 0, "the file is missing, though %s is there", name)
 		}
 	}
@@ -98,7 +101,8 @@ func (b *Broker) openFiles(at progress) (recovered journal.Recovered, err error)
 
 func (b *Broker) restore(at progress) error {
 	a := &b.applied
-	a.term, a.lastID, a.time = at.term, at.lastID, at.time
+	a.index, a.term, a.lastID, a.time = at.applied, at.term, at.lastID, at.time
+	b.appliedIndex.Store(at.applied)
 	b.uptimeBase.Store(at.uptime)
 	saved := sink.SortSaved(b.state.Prefixed(sink.KeyPrefix))
 	for _, encoded := range b.state.Prefixed(definitionPrefix) {
@@ -109,6 +113,7 @@ func (b *Broker) restore(at progress) error {
 		if err != nil {
 			return err
 		}
+		a.follow(a.sinks[d.ID])
 	}
 	for name, encoded := range b.state.Prefixed(producerPrefix) {
 		a.producers[name] = dedupe.DecodeProducer(encoded)
@@ -145,7 +150,8 @@ func (b *Broker) replay() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	p := &b.pipeline
-	b.overlay.term, p.commit = b.journal.HardState().Term, b.journal.HardState().Commit
+	b.overlay.term, p.commit = b.journal.HardState().Term, max(b.journal.HardState().Commit, b.applied.index)
+	p.syncedIndex = b.journal.LastIndex()
 	if !b.options.Replicated {
 		p.commit = math.MaxUint64
 	}

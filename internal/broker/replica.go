@@ -4,93 +4,203 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/queue"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-// With Options.Replicated, these calls stand where consensus decides. The rest of the broker is the
+// With Options.Replicated, consensus drives the broker by the calls in this file. The rest is the
 // same code as on a single node, which leads from the start and commits whatever it has synced.
+//
+// A replicated broker starts as a follower, and leads at most once: a deposed leader is closed and
+// opened again, which ends its flows and drops all that only a leader has.
+
+// membersKey holds the data of the last membership entry, which only consensus reads.
+const membersKey = "members"
 
 var errNotLeader = wire.Errorf(wire.NotLeader, "this node does not lead")
 
-// LastIndex returns the index of the journal's last entry.
-func (b *Broker) LastIndex() uint64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.journal.LastIndex()
+// Entry is a journal entry with a copy of its data.
+type Entry struct {
+	Kind        journal.Kind
+	Term, Index uint64
+	Data        []byte
 }
 
-// Lead adds an empty entry of a new term, and returns its index. Sequencing starts once that entry
-// is applied, since only then is it certain what came before. ready hears of it, and must not block.
-func (b *Broker) Lead(term uint64, ready func(error)) (index uint64, err error) {
+// Log is what consensus needs to know of a journal.
+type Log struct {
+	Checkpoint Position
+	Entries    []Entry // behind the checkpoint
+	HardState  journal.HardState
+}
+
+// replica is the broker's side of consensus. Broker.mu covers it.
+type replica struct {
+	recovered Log
+	propose   func(Entry) // set from Lead on
+	syncs     []syncWaiter
+}
+
+type syncWaiter struct {
+	serial, index uint64
+	done          func()
+}
+
+// TakeLog hands over what Open found.
+func (b *Broker) TakeLog() (log Log) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	log, b.replica.recovered = b.replica.recovered, Log{}
+	return log
+}
+
+func (b *Broker) keepLog(at progress, entries []journal.Entry) {
+	log := Log{Checkpoint: Position{at.applied, at.term, b.state.Get(membersKey)}, HardState: b.journal.HardState()}
+	for _, e := range entries {
+		log.Entries = append(log.Entries, copyEntry(e))
+	}
+	b.replica.recovered = log
+}
+
+func copyEntry(e journal.Entry) Entry { return Entry{e.Kind, e.Term, e.Index, slices.Clone(e.Data)} }
+
+// Store journals a term and a vote, and entries that replace any from their first index on. Those
+// that the broker proposed itself are there already. It borrows the entries. synced is called once
+// they are durable, in the order of the calls, and must not block or call the broker.
+func (b *Broker) Store(state journal.HardState, entries []Entry, synced func()) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.refusal != nil {
-		return 0, b.refusal
+		return b.refusal
 	}
-	b.overlay.leading = false
-	b.setTerm(term)
-	b.appendEntry()
-	b.submit(step{done: func(_ []byte, err error) {
-		b.mu.Lock()
-		if err == nil && b.overlay.term != term {
-			err = errNotLeader
-		} else if err == nil {
-			b.resetOverlay()
+	p, waiter := &b.pipeline, syncWaiter{done: synced}
+	if old := b.journal.HardState(); state.Term != old.Term || state.Vote != old.Vote {
+		b.setHardState(journal.HardState{Term: state.Term, Vote: state.Vote, Commit: old.Commit})
+		waiter.serial = b.journal.Serial()
+	}
+	if len(entries) > 0 && b.replica.propose != nil {
+		waiter.index = entries[len(entries)-1].Index
+	} else if len(entries) > 0 {
+		if err := b.truncate(entries[0].Index); err != nil {
+			return err
 		}
-		b.mu.Unlock()
-		ready(err)
-	}})
-	return b.journal.LastIndex(), nil
+		for _, e := range entries {
+			b.addEntry(e.Kind, e.Term, len(e.Data), func(data []byte) { copy(data, e.Data) }, 0)
+		}
+		b.setHardState(state) // the commit must not reach the disk ahead of its entries
+		waiter.serial = b.journal.Serial()
+	}
+	b.replica.syncs = append(b.replica.syncs, waiter)
+	if b.replica.tellSynced(p); waiter.serial > 0 {
+		p.work.Signal()
+	}
+	return nil
+}
+
+func (r *replica) tellSynced(p *pipeline) {
+	n := 0
+	for ; n < len(r.syncs) && r.syncs[n].serial <= p.synced && r.syncs[n].index <= p.syncedIndex; n++ {
+		r.syncs[n].done()
+	}
+	r.syncs = slices.Delete(r.syncs, 0, n)
+}
+
+func (b *Broker) setHardState(state journal.HardState) {
+	b.makeRoomForNote()
+	b.journal.SetHardState(state)
+}
+
+// truncate discards the entries from index on. Nobody waits for them, since this is a follower.
+func (b *Broker) truncate(index uint64) error {
+	p, last := &b.pipeline, b.journal.LastIndex()
+	if index <= p.commit || index > last+1 {
+		return wire.Errorf(wire.Internal, "entry %d cannot be stored: the journal ends at %d, and is committed up to %d", index, last, p.commit)
+	} else if index > last {
+		return nil
+	}
+	b.makeRoomForNote()
+	b.journal.Truncate(index)
+	for i := range p.steps {
+		if s := &p.steps[i]; s.index >= index && s.closes != nil {
+			s.index, s.serial = index-1, b.journal.Serial() // its checkpoint relies on the truncation
+		}
+	}
+	p.steps = slices.DeleteFunc(p.steps, func(s step) bool { return s.index >= index })
+	return nil
 }
 
 // Commit says that a majority has synced the entries up to index.
 func (b *Broker) Commit(index uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.pipeline.commit = max(b.pipeline.commit, index)
-	b.pipeline.work.Signal()
+	if index > b.pipeline.commit {
+		b.pipeline.commit = index
+		b.pipeline.work.Signal()
+	}
 }
 
-// StepDown stops sequencing, and discards the entries from index on, which a new leader does not
-// have. Those who wait for them hear NOTLEADER.
-func (b *Broker) StepDown(term, index uint64) error {
+// Applied returns the index of the last entry that readers see.
+func (b *Broker) Applied() uint64 { return b.appliedIndex.Load() }
+
+// Congested reports whether a follower should take no more entries until a checkpoint has ended.
+func (b *Broker) Congested() bool {
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	p := &b.pipeline
-	if b.refusal != nil {
+	// If the checkpoint waits for a commit, more entries may be what brings it.
+	return len(p.closed) >= maxClosed && p.closed[0].file.LastIndex() <= p.commit
+}
+
+// Lead follows the Store of the first entry of the broker's own term. Sequencing starts once that is
+// applied, since only then is it certain what came before, and ready hears of it. propose gets each
+// entry that the broker journals from then on. Neither may block or call the broker.
+func (b *Broker) Lead(term uint64, propose func(Entry), ready func()) {
+	begin := func(_ []byte, err error) {
+		b.mu.Lock()
 		defer b.mu.Unlock()
-		return b.refusal
+		if err == nil && b.refusal == nil {
+			b.overlay.term, b.applied.following = term, false
+			b.resetOverlay()
+			ready()
+		}
 	}
-	if index <= p.commit || index > b.journal.LastIndex()+1 {
-		defer b.mu.Unlock()
-		return wire.Errorf(wire.Invalid, "entry %d is committed or does not exist", index)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.replica.propose = propose
+	b.addStep(step{done: begin})
+}
+
+// Yield ends sequencing for good, so that leadership can be handed over with nothing left undecided.
+func (b *Broker) Yield() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.accepting() == nil {
+		b.restQueues()
 	}
 	b.overlay.leading = false
-	for _, t := range b.overlay.targets {
-		if q := b.appliedQueue(t); q != nil {
-			q.Suspend(errNotLeader)
-		}
+	b.pipeline.wakeAll()
+}
+
+// ChangeMembers journals a membership entry, whose data it borrows. On a single node that starts a
+// new term, so that the data can found a cluster.
+func (b *Broker) ChangeMembers(data []byte) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.accepting(); err != nil {
+		return err
 	}
-	b.setTerm(term)
-	b.makeRoomForNote()
-	b.journal.Truncate(index)
-	var discarded []step
-	for i := range p.steps {
-		if s := &p.steps[i]; s.index >= index && s.closes != nil {
-			s.index, s.serial = index-1, b.journal.Serial() // its checkpoint relies on the truncation
-		} else if s.index >= index {
-			discarded = append(discarded, *s)
-			p.memoryBytes -= s.memoryBytes
-		}
+	if state := b.journal.HardState(); b.options.Replicated {
+		state.Commit = b.pipeline.commit // or a restart could fall back by more than one change
+		b.setHardState(state)
+	} else {
+		b.overlay.term++
 	}
-	p.steps = slices.DeleteFunc(p.steps, func(s step) bool { return s.index >= index })
-	p.wakeAll()
-	b.mu.Unlock()
-	abandon(discarded, errNotLeader)
+	b.addEntry(journal.Membership, b.overlay.term, len(data), func(dst []byte) { copy(dst, data) }, 0)
 	return nil
 }
 
-func (b *Broker) setTerm(term uint64) {
-	b.overlay.term = term
-	b.makeRoomForNote()
-	b.journal.SetHardState(journal.HardState{Term: term, Commit: b.pipeline.commit})
+// follow keeps a follower's queue from dispatching.
+func (a *applied) follow(s *held) {
+	if q, ok := s.Sink.(*queue.Queue); ok && a.following {
+		q.Suspend(errNotLeader)
+	}
 }

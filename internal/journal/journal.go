@@ -77,6 +77,9 @@ type Group struct {
 	next       *File // to be made before the group is written
 }
 
+// LastIndex returns the journal's LastIndex as of this group.
+func (g *Group) LastIndex() uint64 { return g.lastIndex }
+
 // NeedsSeal reports whether the group holds entries that neither a later group nor a checkpoint is
 // about to vouch for.
 func (g *Group) NeedsSeal() bool { return g.next == nil && g.end > g.start+groupHeaderSize }
@@ -206,6 +209,18 @@ func (j *Journal) Roll(size int) *File {
 
 func newFile(generation uint64, size int) *File {
 	return &File{fileHeader: fileHeader{rand.Uint32(), generation, size}, used: disk.BlockSize}
+}
+
+// Empty returns a smallest file of that generation, which holds no entry.
+func Empty(generation uint64, s HardState) []byte {
+	const size = 16 * disk.BlockSize
+	h, image := newFile(generation, size).fileHeader, make([]byte, size)
+	h.put(image[:disk.BlockSize])
+	body := image[disk.BlockSize+groupHeaderSize:][:entryHeaderSize+NoteBytes]
+	putEntryHeader(body, NoteBytes, kindHardState, s.Term, s.Commit)
+	le.PutUint64(body[entryHeaderSize:], s.Vote)
+	h.putGroup(image[disk.BlockSize:], disk.BlockSize, groupHeader{bodySize: len(body), bodySum: disk.Checksum(0, body)})
+	return image
 }
 
 // Waiting reports whether Next has a group to give.

@@ -149,8 +149,15 @@ func (s *Store) removeIfUnused(id fileID) error {
 	}
 	delete(s.files, id)
 	delete(s.sparse, f)
+	if s.pins.postpone(f) {
+		return nil
+	}
+	return s.remove(f)
+}
+
+func (s *Store) remove(f *file) error {
 	s.handles.retire(f)
-	return s.disk.Remove(id.name())
+	return s.disk.Remove(f.id.name())
 }
 
 // trim gives back the unused end of an adopted file.

@@ -19,6 +19,7 @@ type Store struct {
 	sizes   sizes
 	handles *handles
 	indexes *lru.Cache[*extent, index]
+	pins    pins
 
 	loaded        map[StreamID]*Stream // from the state, until Restore hands them out
 	files         map[fileID]*file
@@ -171,6 +172,7 @@ func (s *Store) FreeMemory() {
 // Close closes the files. Streams must not be read afterwards.
 func (s *Store) Close() {
 	s.FreeMemory()
+	s.pins.close()
 	s.handles.close()
 }
 

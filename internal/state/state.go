@@ -190,10 +190,20 @@ func (s *State) append(changes Changes) error {
 	return s.file.Sync()
 }
 
-func (s *State) rewrite(changes Changes) error {
+// Encode returns a file that holds the state with these changes, and makes none of them.
+func (s *State) Encode(changes Changes) []byte {
+	record, _ := s.encodeAll(changes)
+	return record
+}
+
+func (s *State) encodeAll(changes Changes) (record []byte, sum uint32) {
 	all := maps.Clone(s.values)
 	maps.Copy(all, changes)
-	record, sum := encode(0, all)
+	return encode(0, all)
+}
+
+func (s *State) rewrite(changes Changes) error {
+	record, sum := s.encodeAll(changes)
 	if err := s.Close(); err != nil {
 		return err
 	}

@@ -1,0 +1,100 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/state"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Snapshot is a broker's durable data as of one checkpoint. Its files, written to an empty folder,
+// are a data folder. They can be read until Close, or until the broker closes.
+type Snapshot struct {
+	// Files has the segment files first and the state last. In all snapshots of one run of a broker,
+	// a segment file's name stands for the same bytes, to which a later one may add more.
+	Files []SnapshotFile
+	Position
+	// Generation is that of the empty journal file among Files.
+	Generation uint64
+	// Close lets go of the files. It may be called more than once.
+	Close func()
+}
+
+// SnapshotFile must be read only below Size.
+type SnapshotFile struct {
+	Name string
+	Size int64
+	io.ReaderAt
+}
+
+// Position is a place in the journal: an entry, and the last membership up to there.
+type Position struct {
+	Index, Term uint64
+	Members     []byte
+}
+
+// IsDataFile reports whether a file of that name is a part of what a broker has stored.
+func IsDataFile(name string) bool {
+	_, isJournal := journal.Generation(name)
+	return isJournal || segment.IsFile(name) || name == state.FileName
+}
+
+// Snapshot runs a checkpoint, so the result holds all that was acknowledged before the call.
+func (b *Broker) Snapshot(ctx context.Context) (*Snapshot, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	taken := make(chan *Snapshot)
+	b.mu.Lock()
+	err := b.refusal
+	if err == nil && len(b.pipeline.closed) > maxClosed {
+		err = wire.Errorf(wire.Busy, "checkpoints are behind: the disk is full or too slow")
+	} else if err == nil {
+		b.roll(0, false)
+		b.pipeline.steps[len(b.pipeline.steps)-1].checkpointed = func() {
+			s := b.pinSnapshot()
+			select {
+			case taken <- s:
+			case <-ctx.Done():
+				s.Close()
+			}
+		}
+	}
+	b.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case s := <-taken:
+		return s, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case <-b.failed:
+		return nil, b.Err()
+	case <-b.closing:
+		return nil, errClosing
+	}
+}
+
+// pinSnapshot is the checkpointer's, between two checkpoints.
+func (b *Broker) pinSnapshot() *Snapshot {
+	at, pinned := decodeProgress(b.state.Get(progressKey)), b.store.Pin()
+	s := &Snapshot{
+		Position: Position{at.applied, at.term, b.state.Get(membersKey)}, Generation: at.generation,
+		Close: sync.OnceFunc(func() { b.warnOfWaste(b.store.Unpin(pinned)) }),
+	}
+	for _, f := range pinned {
+		s.Files = append(s.Files, SnapshotFile{f.Name, f.Size, f})
+	}
+	add := func(name string, data []byte) {
+		s.Files = append(s.Files, SnapshotFile{name, int64(len(data)), bytes.NewReader(data)})
+	}
+	at.index = at.applied
+	add(journal.Name(at.generation), journal.Empty(at.generation, journal.HardState{}))
+	add(state.FileName, b.state.Encode(state.Changes{progressKey: at.encode()}))
+	return s
+}
