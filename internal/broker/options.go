@@ -36,6 +36,15 @@ type Options struct {
 	Now func() time.Time
 	// OnIdle is called when work has ended and the broker has let go of its memory.
 	OnIdle func()
+	// OnFail is called, perhaps more than once, soon after Failed is closed. It must not call the broker.
+	OnFail func()
+	// Shared makes this one of several brokers with one memory budget and one disk.
+	Shared *Shared
+	// Small makes a broker cheap while idle: its journal files are small until it is busy, and it
+	// keeps no spare ones and no timers.
+	Small bool
+	// MaxDiskBytes is the first value for SetMaxDiskBytes.
+	MaxDiskBytes int64
 }
 
 func (o *Options) complete() error {
@@ -56,8 +65,13 @@ func (o *Options) complete() error {
 	}
 	_, diskBytes, err := o.Disk.Space()
 	size := cmp.Or(int64(o.JournalFileBytes), min(o.MemoryBytes/8, diskBytes/64, maxJournalFileBytes))
+	if err != nil {
+		return err
+	}
 	o.JournalFileBytes = int(disk.RoundUp(max(size, minJournalFileBytes)))
-	return err
+	o.Shared = cmp.Or(o.Shared, new(Shared))
+	o.Shared.join(o)
+	return nil
 }
 
 // budgets divide the memory that the journal's images leave.
@@ -66,7 +80,9 @@ type budgets struct {
 	frames, sinks, readAhead *buffer.Budget
 }
 
-func (o *Options) budgets() budgets {
+func (o *Options) budgets() budgets { return o.Shared.budgets }
+
+func (o *Options) newBudgets() budgets {
 	rest := o.MemoryBytes - min((maxClosedForPublish+1)*int64(o.JournalFileBytes), o.MemoryBytes/2)
 	return budgets{
 		live:      live.NewPool(rest / 8 * 3),

@@ -21,6 +21,14 @@ type producer struct {
 	turn *sync.Mutex
 }
 
+// CheckProducer returns an error if name is too long for a producer.
+func CheckProducer(name string) error {
+	if len(name) > maxProducerName {
+		return wire.Errorf(wire.Invalid, "the producer's name is %d bytes; the limit is %d", len(name), maxProducerName)
+	}
+	return nil
+}
+
 // NewPublisher returns a publisher, to be ended with Close. With a producer's name it can send
 // numbered batches, and fences the publisher that had that name.
 func (b *Broker) NewPublisher(name string) (*Publisher, error) {
@@ -28,8 +36,8 @@ func (b *Broker) NewPublisher(name string) (*Publisher, error) {
 	if name == "" {
 		return p, nil
 	}
-	if len(name) > maxProducerName {
-		return nil, wire.Errorf(wire.Invalid, "the producer's name is %d bytes; the limit is %d", len(name), maxProducerName)
+	if err := CheckProducer(name); err != nil {
+		return nil, err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

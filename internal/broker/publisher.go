@@ -22,6 +22,9 @@ type Publisher struct {
 	// Permit, if set, can refuse a message by its topic and reply topic, which it borrows. A refused
 	// message goes nowhere. It must be quick, and is not asked again for a plain repeat of a topic.
 	Permit func(topic, reply []byte) error
+	// PermitQueue, if set, can refuse the making of a queue from QueueDefaults. It must be quick and not
+	// call the broker.
+	PermitQueue func(wire.QueueConfig) error
 }
 
 // QueueDefaults are the settings of queues that are made by their first use. The zero value is the broker's own.
@@ -132,7 +135,7 @@ func (p *Publisher) sequence(plan *plan, batch wire.Batch, answer *step) error {
 	}
 	var made []*target
 	if len(plan.missing) > 0 {
-		made = b.makeMissing(plan, batch.Records, p.QueueDefaults)
+		made = b.makeMissing(plan, batch.Records, p)
 	}
 	if aborted := b.decide(plan, batch, answer.done == nil); aborted {
 		b.pipeline.durable.operations = b.pipeline.durable.operations[:0] // they only defined what was made
@@ -158,7 +161,7 @@ func (p *Publisher) sequence(plan *plan, batch wire.Batch, answer *step) error {
 
 // makeMissing makes the sinks that the batch needs, and routes it again. A message whose sink cannot
 // be made is rejected with the reason.
-func (b *Broker) makeMissing(p *plan, records []byte, defaults QueueDefaults) (made []*target) {
+func (b *Broker) makeMissing(p *plan, records []byte, by *Publisher) (made []*target) {
 	refusals := map[string]*wire.Error{} // by topic
 	for _, name := range p.missing {
 		if b.overlay.targets[name] != nil || refusals[name.ownTopic()] != nil {
@@ -166,7 +169,13 @@ func (b *Broker) makeMissing(p *plan, records []byte, defaults QueueDefaults) (m
 		}
 		d := name.implicit()
 		if d.Queue != nil {
-			*d.Queue = defaults.For(name.name)
+			*d.Queue = by.QueueDefaults.For(name.name)
+		}
+		if d.Queue != nil && by.PermitQueue != nil {
+			if err := by.PermitQueue(*d.Queue); err != nil {
+				refusals[name.ownTopic()] = wire.AsError(err)
+				continue
+			}
 		}
 		if full := b.space.refuse(0); full != nil {
 			refusals[name.ownTopic()] = full
@@ -203,6 +212,16 @@ func (p *plan) appendOutcomes() {
 	if o.Count > 0 {
 		p.outcomes = o.Append(p.outcomes)
 	}
+}
+
+// PublishOne publishes an encoded record, which it borrows, and waits for its outcome.
+func (b *Broker) PublishOne(record []byte) error { return b.publishOne(record, 0) }
+
+// HasSubscriber reports whether a live subscription would receive the topic.
+func (b *Broker) HasSubscriber(topic string) bool {
+	b.router.mu.RLock()
+	defer b.router.mu.RUnlock()
+	return len(b.router.live.Match(nil, []byte(topic))) > 0
 }
 
 // publishOne publishes a record and waits for its outcome.

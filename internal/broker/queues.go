@@ -191,6 +191,18 @@ func (b *Broker) Settle(name string, settlements []wire.Settlement, done func(st
 	})
 }
 
+// DeadLetterSources returns the queues to which a Redrive of name may send messages back.
+func (b *Broker) DeadLetterSources(name string) (sources []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, t := range b.overlay.targets {
+		if t.Queue != nil && (t.Queue.DeadLetter == name || t.Queue.DeadLetter == name+queue.DeadSuffix) {
+			sources = append(sources, t.name)
+		}
+	}
+	return sources
+}
+
 // Redrive moves up to count dead letters, or all with 0, back to the queues that they came from, and
 // returns how many. name is the dead-letter queue, or a queue whose own default one is meant.
 func (b *Broker) Redrive(name string, count int64) (moved int64, err error) {

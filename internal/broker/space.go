@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/segment"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -22,54 +23,137 @@ const (
 
 var errDiskFull = wire.Errorf(wire.DiskFull, "the disk is full; publishing resumes when space is freed")
 
-// space decides whether the disk can take another publish.
+// claimStepBytes is how far ahead a broker claims the shared space, so that few publishes touch it.
+const claimStepBytes = 256 << 10
+
+// reserve is the file that holds the reserve of all brokers on a disk.
+type reserve struct {
+	disk disk.Disk
+
+	mu       sync.Mutex // covers the rest and each measuring, and is held through I/O
+	held     bool
+	lastFull time.Time
+}
+
+// space decides whether the disk, and the broker's quota on it, can take another publish.
 type space struct {
 	// Broker.mu covers these.
-	usable     int64 // free beyond the margin, when last measured; negative without the reserve
-	unmeasured int64 // checkpointed since then
-	promised   int64 // to messages that no checkpoint has written yet
-	refusing   bool  // a publish was refused since the last checkpoint began
+	shared     *Shared // nil until the first measuring
+	usable     int64   // within both, when last measured
+	unmeasured int64   // checkpointed since then
+	promised   int64   // to messages that no checkpoint has written yet
+	claimed    int64   // its part of Shared.claimed; falls only when measured
+	refusing   bool    // a publish was refused since the last checkpoint began
+	quota      int64   // 0 for none
+	stored     int64   // in its files, when last measured; kept up only with a quota
+	overQuota  *wire.Error
 
-	reserveMu sync.Mutex // covers the rest, and is held through I/O
-	reserved  bool
-	lastFull  time.Time
+	measuring sync.Mutex // covers storedAt, and is held through each measuring
+	storedAt  uint64     // 1 + the checkpoint as of which stored is right
 }
 
 func (s *space) refuse(bytes int64) *wire.Error {
-	if s.promised+s.unmeasured+bytes > s.usable {
+	bytes += s.promised + s.unmeasured
+	switch {
+	case bytes > s.shared.usable.Load()-(s.shared.claimed.Load()-s.claimed):
 		s.refusing = true
 		return errDiskFull
+	case s.quota > 0 && s.stored+bytes > s.quota:
+		s.refusing = true
+		return s.overQuota
 	}
 	return nil
 }
 
-func (s *space) charge(bytes int64) { s.promised += bytes }
+func (s *space) charge(bytes int64) {
+	if s.promised += bytes; s.promised+s.unmeasured > s.claimed && s.shared != nil {
+		s.claim(s.promised + s.unmeasured + min(claimStepBytes, int64(s.shared.fileBytes/8)))
+	}
+}
 
-// measureSpace asks the disk, and takes the reserve again when there is room for it.
-func (b *Broker) measureSpace() {
-	s, fileBytes := &b.space, int64(b.options.JournalFileBytes)
-	s.reserveMu.Lock()
-	defer s.reserveMu.Unlock()
+func (s *space) claim(bytes int64) {
+	s.shared.claimed.Add(bytes - s.claimed)
+	s.claimed = bytes
+}
+
+func (s *space) setQuota(bytes int64) {
+	s.quota = bytes
+	s.overQuota = wire.Errorf(wire.DiskFull, "the namespace is at its limit of %d bytes on disk; publishing resumes when space is freed", bytes)
+}
+
+// SetMaxDiskBytes refuses publishes from the point where DiskBytes would pass bytes, or never with 0.
+func (b *Broker) SetMaxDiskBytes(bytes int64) {
 	b.mu.Lock()
-	measured := s.unmeasured
+	changed := b.space.quota != bytes
+	b.space.setQuota(bytes)
 	b.mu.Unlock()
-	free, _, err := b.options.Disk.Space()
+	if changed {
+		b.measureSpace()
+	}
+}
+
+// DiskBytes returns what the broker's messages take on disk, or will at the next checkpoint. It leaves
+// out the journal, whose size depends on the load. After a checkpoint it looks at every file.
+func (b *Broker) DiskBytes() int64 {
+	b.measure(true)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.space.stored + b.space.unmeasured + b.space.promised
+}
+
+func (b *Broker) measureSpace() { b.measure(false) }
+
+// measure asks the disk and, with a quota or withFiles, adds up the broker's files.
+func (b *Broker) measure(withFiles bool) {
+	s, shared := &b.space, b.options.Shared
+	s.measuring.Lock()
+	defer s.measuring.Unlock()
+	b.mu.Lock()
+	if s.shared == nil {
+		s.shared = shared
+		s.setQuota(b.options.MaxDiskBytes)
+	}
+	measured, stored, withFiles := s.unmeasured, s.stored, withFiles || s.quota > 0
+	b.mu.Unlock()
+	err := shared.measure()
+	if at := 1 + b.counters.checkpointed.Load(); err == nil && withFiles && s.storedAt != at {
+		if stored, err = disk.Usage(b.options.Disk, segment.IsFile); err == nil {
+			s.storedAt = at
+		}
+	}
 	if err != nil {
-		b.options.Logger.Warn("cannot measure the free disk space", "error", err)
+		b.options.Logger.Warn("cannot measure the disk space", "error", err)
 		return
-	}
-	usable := free - marginFiles*fileBytes
-	if !s.reserved && time.Since(s.lastFull) > 2*fullRetry {
-		var taken int64
-		taken, s.reserved = takeReserve(b.options.Disk, reserveFiles*fileBytes, usable)
-		usable -= taken
-	}
-	if !s.reserved {
-		usable = -marginFiles * fileBytes
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s.usable, s.unmeasured = usable, s.unmeasured-measured
+	s.stored, s.unmeasured = stored, s.unmeasured-measured
+	s.claim(s.promised + s.unmeasured)
+	if s.usable = shared.usable.Load() - (shared.claimed.Load() - s.claimed); s.quota > 0 {
+		s.usable = min(s.usable, s.quota-s.stored)
+	}
+}
+
+// measure asks the disk, and takes the reserve again when there is room for it.
+func (s *Shared) measure() error {
+	r, fileBytes := &s.reserve, int64(s.fileBytes)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	free, _, err := r.disk.Space()
+	if err != nil {
+		return err
+	}
+	usable := free - marginFiles*fileBytes
+	if !r.held && time.Since(r.lastFull) > 2*fullRetry {
+		var taken int64
+		taken, r.held = takeReserve(r.disk, reserveFiles*fileBytes, usable)
+		usable -= taken
+	}
+	if !r.held {
+		usable = -marginFiles * fileBytes
+	}
+	s.usable.Store(usable)
+	return nil
 }
 
 // takeReserve brings the reserve to its size, and returns how much of usable that took.
@@ -100,7 +184,7 @@ func (b *Broker) withSpace(write func() error) error {
 		if tries == 0 {
 			b.options.Logger.Error("a write found no room; it will be repeated", "error", err)
 		}
-		if b.dropReserve() {
+		if b.options.Shared.dropReserve() {
 			continue
 		}
 		select {
@@ -113,13 +197,11 @@ func (b *Broker) withSpace(write func() error) error {
 	}
 }
 
-func (b *Broker) dropReserve() (dropped bool) {
-	s := &b.space
-	s.reserveMu.Lock()
-	defer s.reserveMu.Unlock()
-	s.reserved, s.lastFull = false, time.Now()
-	b.mu.Lock()
-	s.usable = -marginFiles * int64(b.options.JournalFileBytes)
-	b.mu.Unlock()
-	return b.options.Disk.Remove(reserveName) == nil
+func (s *Shared) dropReserve() (dropped bool) {
+	r := &s.reserve
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.held, r.lastFull = false, time.Now()
+	s.usable.Store(-marginFiles * int64(s.fileBytes))
+	return r.disk.Remove(reserveName) == nil
 }

@@ -19,6 +19,11 @@ const (
 	trickleTicks  = 600 // between checkpoints at the least, so that space comes back under light load
 
 	producerExpiryTicks = 40 // counted in expiry ticks
+
+	// A Small broker that is idle looks this often for what has expired: in its sinks, if any has such
+	// limits, and among what it remembers of producers.
+	restingExpiry         = time.Second
+	restingProducerExpiry = time.Minute
 )
 
 // ticks is what a timed task remembers between its runs.
@@ -28,20 +33,32 @@ type ticks struct {
 	quiet      int    // runs since that changed, other than by the task's own doing
 	generation uint64 // the last checkpoint's, at the last run
 	sinceCut   int
+	files      fileSizing
+
+	// A task that sets resting is not run again until the journal has moved on from serial, a publish
+	// is refused, or restUntil has come.
+	resting   bool
+	restUntil time.Time
 }
 
 // every runs task at an interval until the broker closes.
-func (b *Broker) every(interval time.Duration, task func(*ticks)) {
+func (b *Broker) every(interval time.Duration, task func(*ticks)) { b.repeat(interval, task, &ticks{}) }
+
+// repeat runs task until the broker closes or the task rests.
+func (b *Broker) repeat(interval time.Duration, task func(*ticks), t *ticks) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	for t := (ticks{}); ; t.count++ {
+	for !t.resting {
 		select {
 		case <-ticker.C:
-			task(&t)
+			task(t)
+			t.count++
 		case <-b.closing:
+			t.files.count(b.options.Shared, false)
 			return
 		}
 	}
+	b.options.Shared.clock.add(&restingTask{b, interval, task, t})
 }
 
 // tendJournal seals the journal after a pause, and starts the checkpoints that a full file does not.
@@ -49,17 +66,32 @@ func (b *Broker) tendJournal(t *ticks) {
 	if t.count%spaceTicks == 0 {
 		b.measureSpace()
 	}
+	shrunk := b.sealAndCut(t)
+	if shrunk {
+		b.journal.FreeMemory()
+	}
+	if t.resting || shrunk {
+		b.warnOfWaste(b.journal.RemoveSpares())
+	}
+}
+
+// sealAndCut reports whether the journal has just finished moving to smaller files.
+func (b *Broker) sealAndCut(t *ticks) (shrunk bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	p := &b.pipeline
 	if b.refusal != nil {
-		return
+		b.reportFailure()
+		return false
 	}
 	t.quiet, t.sinceCut = t.quiet+1, t.sinceCut+1
 	if serial := b.journal.Serial(); serial != t.serial {
 		t.serial, t.quiet, p.rested = serial, 0, false
 	}
 	if generation := b.counters.checkpointed.Load(); generation != t.generation {
+		if t.sinceCut < growthTicks && t.quiet == 0 && t.generation != 0 {
+			t.files.grow(&b.options)
+		}
 		t.generation, t.sinceCut = generation, 0
 	}
 	if p.needsSeal && t.quiet > 0 {
@@ -68,14 +100,28 @@ func (b *Broker) tendJournal(t *ticks) {
 		p.needsSeal = false
 		p.work.Signal()
 	}
-	if len(p.closed) > 0 {
-		return
+	idle, trickle := t.quiet >= idleTicks, t.sinceCut >= trickleTicks
+	if idle || trickle {
+		t.files.wanted = 0
 	}
-	idle := t.quiet >= idleTicks && (!p.rested || b.counters.untidy.Load())
-	if idle || !p.rested && (t.sinceCut >= trickleTicks || b.space.refusing && t.sinceCut >= fullDiskTicks) {
+	size := t.files.next(&b.options, !idle && !p.rested)
+	b.journal.SetFileBytes(size)
+	if len(p.closed) > 0 {
+		return false
+	}
+	shrunk, t.files.shrinking = t.files.shrinking, false
+	idle = idle && (!p.rested || b.counters.untidy.Load())
+	// A file that was made larger for one large entry is let be.
+	oversize := b.journal.ActiveBytes() > size && b.journal.ActiveBytes() <= t.files.largest
+	t.files.largest = max(size, min(t.files.largest, b.journal.ActiveBytes()))
+	if idle || !p.rested && (trickle || oversize || b.space.refusing && t.sinceCut >= fullDiskTicks) {
 		b.roll(0, idle)
 		t.serial, t.quiet, p.rested, b.space.refusing = b.journal.Serial(), 0, idle, false
+		t.files.shrinking = oversize && !idle
+	} else if b.options.Small && p.rested && !b.counters.untidy.Load() {
+		t.resting, b.space.refusing = true, false
 	}
+	return shrunk
 }
 
 // expire journals what the clock and the limits on size have ended.
@@ -85,7 +131,9 @@ func (b *Broker) expire(t *ticks) {
 		change []byte
 	}
 	trims, now := map[sinkName]trim{}, b.options.Now().UnixNano()
-	for name, l := range b.catalog.expiringNow() {
+	expiring := b.catalog.expiringNow()
+	defer b.restExpiry(t, len(expiring) > 0)
+	for name, l := range expiring {
 		if change, err := l.sink.(sink.Expiring).Expired(now); err != nil && t.count%producerExpiryTicks == 0 {
 			b.options.Logger.Error("cannot apply retention", "sink", name.String(), "error", err)
 		} else if change != nil {
@@ -110,4 +158,21 @@ func (b *Broker) expire(t *ticks) {
 		}
 		return nil
 	})
+}
+
+// restExpiry lets the task of a Small broker rest if the journal has stood still since its last run.
+func (b *Broker) restExpiry(t *ticks, expiring bool) {
+	if !b.options.Small {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	serial := b.journal.Serial()
+	if t.resting, t.serial = serial == t.serial && b.pipeline.rested && !b.space.refusing, serial; !t.resting {
+		return
+	}
+	if t.restUntil = time.Now().Add(restingExpiry); !expiring {
+		// The run that ends this rest is one that looks at producers.
+		t.restUntil, t.count = time.Now().Add(restingProducerExpiry), -1
+	}
 }

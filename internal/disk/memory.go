@@ -13,11 +13,17 @@ const memoryPage = 64 << 10
 // Memory is a Disk that keeps its files in memory, up to a capacity. Its contents outlive Close, so
 // a test can restart a broker on it.
 type Memory struct {
+	*volume
+	files map[string]*memoryFile
+}
+
+// volume is what the folders of a MemoryTree share.
+type volume struct {
 	capacity int64
 
-	mu    sync.RWMutex // covers the rest, and every memoryFile
-	files map[string]*memoryFile
-	used  int64
+	mu      sync.RWMutex       // covers the rest, every folder's files, and every memoryFile
+	folders map[string]*Memory // all but the root
+	used    int64
 }
 
 type memoryFile struct {
@@ -29,7 +35,7 @@ type memoryFile struct {
 
 // NewMemory returns an empty disk.
 func NewMemory(capacityBytes int64) *Memory {
-	return &Memory{capacity: capacityBytes, files: map[string]*memoryFile{}}
+	return &Memory{&volume{capacity: capacityBytes, folders: map[string]*Memory{}}, map[string]*memoryFile{}}
 }
 
 func notExist(op, name string) error { return &fs.PathError{Op: op, Path: name, Err: fs.ErrNotExist} }

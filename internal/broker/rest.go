@@ -1,0 +1,66 @@
+package broker
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// clock looks after the timed tasks of brokers that rest, so that those need no goroutine or timer of
+// their own. Its one timer runs only while it has a task.
+type clock struct {
+	mu      sync.Mutex // covers the rest; Broker.mu nests inside it
+	resting []*restingTask
+}
+
+type restingTask struct {
+	broker   *Broker
+	interval time.Duration
+	task     func(*ticks)
+	ticks    *ticks
+}
+
+func (c *clock) add(r *restingTask) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.resting = append(c.resting, r); len(c.resting) == 1 {
+		time.AfterFunc(journalTick, c.tick)
+	}
+}
+
+func (c *clock) tick() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	if c.resting = slices.DeleteFunc(c.resting, func(r *restingTask) bool { return r.resume(now) }); len(c.resting) > 0 {
+		time.AfterFunc(journalTick, c.tick)
+	}
+}
+
+// resume starts the task again if there is a reason to, and reports whether the clock is done with it.
+func (r *restingTask) resume(now time.Time) (done bool) {
+	b := r.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.refusal != nil { // which Close sets before it waits for the timers
+		b.reportFailure()
+		return true
+	}
+	if t := r.ticks; t.serial == b.journal.Serial() && !b.space.refusing && (t.restUntil.IsZero() || now.Before(t.restUntil)) {
+		return false
+	}
+	r.ticks.resting = false
+	b.timers.Go(func() {
+		r.task(r.ticks)
+		r.ticks.count++
+		b.repeat(r.interval, r.task, r.ticks)
+	})
+	return true
+}
+
+// reportFailure needs mu.
+func (b *Broker) reportFailure() {
+	if b.failure != nil && b.options.OnFail != nil {
+		b.options.OnFail()
+	}
+}

@@ -1,0 +1,190 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// The methods that change a user or a namespace need an operator, and return once the change is
+// durable and in force. It may withdraw the very session that asked for it.
+
+func (s *Session) change(ctx context.Context, c Change) error {
+	if err := s.CheckOperator(); err != nil {
+		return err
+	}
+	c.Anonymous = s.kind == anonymous
+	return s.node.change(ctx, c)
+}
+
+// AddUser adds a user. The first one becomes an operator, and ends every session without a login.
+func (s *Session) AddUser(ctx context.Context, config wire.UserConfig) (wire.UserInfo, error) {
+	grants, err := access.Normalize(config.Grants, s.space.name)
+	if err := cmp.Or(s.CheckOperator(), access.CheckUser(config.Name), err); err != nil {
+		return wire.UserInfo{}, err
+	}
+	return s.storeSecret(ctx, Change{Action: AddUser, Name: config.Name, Grants: grants}, config.Secret)
+}
+
+// SetSecret replaces a user's password or token, which ends their sessions and scoped tokens. Users
+// may do it for themselves, but not with a scoped token.
+func (s *Session) SetSecret(ctx context.Context, name string, secret wire.Secret) (wire.UserInfo, error) {
+	if own := s.kind == loggedIn && s.scope == nil && s.user == name && s.Err() == nil; !own {
+		if err := s.CheckOperator(); err != nil {
+			return wire.UserInfo{}, err
+		}
+	}
+	return s.storeSecret(ctx, Change{Action: SetSecret, Name: name}, secret)
+}
+
+func (s *Session) storeSecret(ctx context.Context, c Change, wanted wire.Secret) (info wire.UserInfo, err error) {
+	n, token := s.node, ""
+	waiting, cancel := context.WithTimeout(ctx, limit.LoginWait)
+	defer cancel()
+	busy := n.gate.hash(waiting, addressOf(s.remote), func() { c.Secret, token, err = access.NewSecret(wanted) })
+	if err := cmp.Or(busy, err, s.Err()); err != nil {
+		return info, err
+	}
+	c.Anonymous = s.kind == anonymous
+	if err := n.change(ctx, c); err != nil {
+		return info, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	user := access.User{Name: c.Name, Secret: c.Secret, Grants: c.Grants}
+	if stored := n.directory.users[c.Name]; stored != nil {
+		user.Grants = stored.Grants
+	}
+	info = user.Info()
+	info.Token = token
+	return info, nil
+}
+
+// RemoveUser removes a user, with their sessions and scoped tokens.
+func (s *Session) RemoveUser(ctx context.Context, name string) error {
+	return s.change(ctx, Change{Action: RemoveUser, Name: name, KeepLastUser: s.node.options.RequireUsers})
+}
+
+// Grant adds to a user's grants.
+func (s *Session) Grant(ctx context.Context, name string, grants ...wire.Grant) error {
+	return s.changeGrants(ctx, AddGrants, name, grants)
+}
+
+// Revoke takes back grants that the user has in the same words.
+func (s *Session) Revoke(ctx context.Context, name string, grants ...wire.Grant) error {
+	return s.changeGrants(ctx, RemoveGrants, name, grants)
+}
+
+var errNoGrants = wire.Errorf(wire.Invalid, "at least one grant is needed: a right and a pattern")
+
+func (s *Session) changeGrants(ctx context.Context, action Action, name string, grants []wire.Grant) error {
+	grants, err := access.Normalize(grants, s.space.name)
+	if err != nil {
+		return err
+	} else if len(grants) == 0 {
+		return errNoGrants
+	}
+	return s.change(ctx, Change{Action: action, Name: name, Grants: grants})
+}
+
+// Users describes every user to an operator, in the order of their names.
+func (s *Session) Users(context.Context) ([]wire.UserInfo, error) {
+	if err := s.CheckOperator(); err != nil {
+		return nil, err
+	}
+	s.node.mu.Lock()
+	users := slices.Collect(maps.Values(s.node.directory.users))
+	s.node.mu.Unlock()
+	slices.SortFunc(users, func(a, b *account) int { return cmp.Compare(a.Name, b.Name) })
+	infos := make([]wire.UserInfo, len(users))
+	for i, user := range users {
+		infos[i] = user.Info()
+	}
+	return infos, nil
+}
+
+// NewToken makes a scoped token with some of the session's rights. A scoped token cannot make another,
+// or it could outlive its time.
+func (s *Session) NewToken(o wire.TokenOptions) (wire.ScopedToken, error) {
+	grants, err := access.Normalize(o.Grants, s.space.name)
+	switch {
+	case err != nil:
+	case s.kind != loggedIn:
+		err = wire.Errorf(wire.Invalid, "a broker without users needs no token, and makes none")
+	case s.scope != nil:
+		err = wire.Errorf(wire.Forbidden, "a scoped token cannot make another")
+	case len(grants) == 0:
+		err = errNoGrants
+	case o.TTLMs < 0 || o.TTLMs > limit.TokenLife.Milliseconds():
+		err = wire.Errorf(wire.Invalid, "a scoped token can live for up to %v", limit.TokenLife)
+	}
+	for _, g := range grants {
+		if err == nil && !access.Allow(s.rights.Load().Grants, g) {
+			err = s.forbid(g.Right, "pattern", g.Pattern)
+		}
+	}
+	if err != nil {
+		return wire.ScopedToken{}, err
+	}
+	expires := time.Now().Add(cmp.Or(wire.Duration(o.TTLMs), limit.DefaultTokenLife)).UTC().Truncate(time.Millisecond)
+	s.node.mu.Lock()
+	key := s.node.directory.key
+	s.node.mu.Unlock()
+	token, err := (&access.Scope{User: s.user, Epoch: s.epoch, Namespace: s.space.name, Grants: grants, Expires: expires}).Sign(key)
+	return wire.ScopedToken{Token: token, Expires: expires}, err
+}
+
+// CreateNamespace makes a namespace, unless it exists with the same settings.
+func (s *Session) CreateNamespace(ctx context.Context, config wire.NamespaceConfig) error {
+	limits := wire.NamespaceChange{MaxDiskBytes: &config.MaxDiskBytes, MaxConnections: &config.MaxConnections}
+	return s.change(ctx, Change{Action: CreateNamespace, Name: config.Name, Limits: limits})
+}
+
+// UpdateNamespace changes a namespace's limits. What is already over them stays.
+func (s *Session) UpdateNamespace(ctx context.Context, name string, limits wire.NamespaceChange) error {
+	if err := s.change(ctx, Change{Action: UpdateNamespace, Name: name, Limits: limits}); err != nil {
+		return err
+	}
+	n := s.node
+	n.mu.Lock()
+	space := n.namespaces[name]
+	n.mu.Unlock()
+	if space != nil {
+		n.applyQuota(space)
+	}
+	return nil
+}
+
+// DeleteNamespace removes a namespace with all that it holds, and ends its sessions.
+func (s *Session) DeleteNamespace(ctx context.Context, name string) error {
+	if err := s.change(ctx, Change{Action: DeleteNamespace, Name: name}); err != nil {
+		return err
+	}
+	s.node.opening.Lock()
+	defer s.node.opening.Unlock()
+	s.node.deleteDoomed()
+	return nil
+}
+
+// Namespaces describes those in which the session has a right, in the order of their names.
+func (s *Session) Namespaces(context.Context) ([]wire.NamespaceInfo, error) {
+	infos, grants := []wire.NamespaceInfo{}, s.rights.Load().Grants
+	for _, space := range s.node.listNamespaces() {
+		if len(access.In(grants, space.name)) == 0 {
+			continue
+		}
+		v := s.node.describe(space)
+		info := wire.NamespaceInfo{NamespaceConfig: v.NamespaceConfig, Connections: v.Connections}
+		if v.Broker != nil {
+			info.DiskBytes = v.Broker.DiskBytes()
+		}
+		infos = append(infos, info)
+	}
+	return infos, s.Err()
+}

@@ -1,0 +1,103 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"path"
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// The ids of the two brokers that always exist. The others have random ones, which are never used again.
+const (
+	DefaultID = "default"
+	SystemID  = "0"
+)
+
+// Folder returns where a broker's files are within the data folder, with slashes.
+func Folder(id string) string {
+	if id == DefaultID {
+		return ""
+	}
+	return path.Join("namespaces", id)
+}
+
+// Brokers is the one way by which a Node comes by its brokers. It is safe for concurrent use, and
+// the Node never opens, closes or deletes two at once.
+type Brokers interface {
+	// Open starts a broker, and gives options their Disk. Calling end later withdraws the sessions
+	// that the broker has at that time, with that cause.
+	Open(id string, options broker.Options, end func(cause error)) error
+	// Local returns this machine's broker, whether or not it may serve, or nil if it is not open.
+	Local(id string) *broker.Broker
+	// Serving returns the broker for a new session or a change to #system, or why not here.
+	Serving(ctx context.Context, id string) (*broker.Broker, error)
+	// Close stops a broker. The default one is the first to be opened and the last to be closed.
+	Close(id string) error
+	// Delete stops a broker if it is open, and removes whatever files it has.
+	Delete(id string) error
+}
+
+// localBrokers are the Brokers of a machine on its own.
+type localBrokers struct {
+	tree disk.Tree
+
+	mu   sync.RWMutex // covers open
+	open map[string]localBroker
+}
+
+type localBroker struct {
+	broker *broker.Broker
+	disk   disk.Disk
+}
+
+// NewBrokers returns Brokers that keep their files in tree, and always serve.
+func NewBrokers(tree disk.Tree) Brokers {
+	return &localBrokers{tree: tree, open: map[string]localBroker{}}
+}
+
+func (l *localBrokers) Open(id string, options broker.Options, _ func(error)) (err error) {
+	if options.Disk, err = l.tree.Open(Folder(id)); err != nil {
+		return err
+	}
+	b, err := broker.Open(options)
+	if err != nil {
+		return errors.Join(err, options.Disk.Close())
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open[id] = localBroker{b, options.Disk}
+	return nil
+}
+
+func (l *localBrokers) Local(id string) *broker.Broker {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.open[id].broker
+}
+
+func (l *localBrokers) Serving(_ context.Context, id string) (*broker.Broker, error) {
+	if b := l.Local(id); b != nil {
+		return b, nil
+	}
+	return nil, wire.Errorf(wire.Closing, "the namespace has been closed")
+}
+
+func (l *localBrokers) Close(id string) error {
+	l.mu.Lock()
+	opened, ok := l.open[id]
+	delete(l.open, id)
+	l.mu.Unlock()
+	if !ok {
+		return nil
+	}
+	return errors.Join(opened.broker.Close(), opened.disk.Close())
+}
+
+func (l *localBrokers) Delete(id string) error {
+	_ = l.Close(id) // what it could not save is not wanted
+	return l.tree.Remove(Folder(id))
+}

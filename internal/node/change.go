@@ -1,0 +1,243 @@
+package node
+
+import (
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Action is a kind of Change.
+type Action string
+
+// The actions, each with the fields of Change that it reads besides Name.
+const (
+	AddUser         Action = "add-user"         // Secret, Grants
+	RemoveUser      Action = "remove-user"      // KeepLastUser
+	SetSecret       Action = "set-secret"       // Secret
+	AddGrants       Action = "grant"            // Grants
+	RemoveGrants    Action = "revoke"           // Grants
+	CreateNamespace Action = "create-namespace" // Limits
+	UseNamespace    Action = "use-namespace"    // makes it unless it exists
+	UpdateNamespace Action = "update-namespace" // Limits
+	DeleteNamespace Action = "delete-namespace"
+)
+
+// Change is a change to #system, whose author's right has been checked. It survives JSON, and holds
+// no secret in the clear.
+type Change struct {
+	Action       Action               `json:"action"`
+	Name         string               `json:"name"` // of the user or namespace
+	Secret       access.Secret        `json:"secret,omitzero"`
+	Grants       []wire.Grant         `json:"grants,omitempty"`
+	Limits       wire.NamespaceChange `json:"limits,omitzero"`
+	KeepLastUser bool                 `json:"keep_last_user,omitempty"`
+	// Anonymous says that the author's right was that there are no users, which must still hold.
+	Anonymous bool `json:"anonymous,omitempty"`
+}
+
+// edit is what a change does to the cache: first the records to put, then a topic to remove.
+type edit struct {
+	put    []record
+	remove string
+}
+
+// change is the one way to change #system. When it returns, the change is in force on this node.
+func (n *Node) change(ctx context.Context, c Change) error {
+	if n.options.Forward == nil {
+		return n.Apply(ctx, c)
+	}
+	if err := n.options.Forward(ctx, c); err != nil {
+		return err
+	}
+	return n.catchUp()
+}
+
+// Apply decides on a change and makes it durable, where the #system broker is serving.
+func (n *Node) Apply(ctx context.Context, c Change) error {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	system, err := n.brokers.Serving(ctx, SystemID)
+	if err == nil {
+		err = n.catchUp()
+	}
+	if wire.CodeOf(err) == wire.NoCache {
+		err = n.makeRecords()
+	}
+	if err != nil {
+		return err
+	}
+	n.mu.Lock()
+	e, err := n.decide(c)
+	n.mu.Unlock()
+	for i := 0; i < len(e.put) && err == nil; i++ {
+		err = store(system, e.put[i])
+	}
+	if err == nil && e.remove != "" {
+		err = system.PurgeCache(recordsCache, e.remove)
+	}
+	if err != nil {
+		return err
+	}
+	if len(e.put) > 0 || e.remove != "" {
+		n.logger.Info("users or namespaces changed", "action", c.Action, "name", c.Name)
+	}
+	return n.catchUp()
+}
+
+func store(system *broker.Broker, r record) error {
+	topic := keyTopic
+	if r.User != nil {
+		topic = userTopic(r.User.Name)
+	} else if r.Namespace != nil {
+		topic = namespaceTopic(r.Namespace.ID)
+	}
+	payload, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return system.PublishOne(wire.AppendRecord(nil, topic, nil, payload, false))
+}
+
+// decide needs mu.
+func (n *Node) decide(c Change) (edit, error) {
+	d := &n.directory
+	if c.Anonymous && len(d.users) > 0 {
+		return edit{}, errLoginNeeded
+	}
+	switch c.Action {
+	case AddUser:
+		return d.addUser(c)
+	case RemoveUser, SetSecret, AddGrants, RemoveGrants:
+		return d.changeUser(c)
+	case CreateNamespace, UseNamespace:
+		return n.createNamespace(c)
+	case UpdateNamespace, DeleteNamespace:
+		return n.changeNamespace(c)
+	}
+	return edit{}, wire.Errorf(wire.Invalid, "%.40q is not a change that this Sluice knows", c.Action)
+}
+
+func (d *directory) addUser(c Change) (e edit, err error) {
+	switch {
+	case d.users[c.Name] != nil:
+		return e, wire.Errorf(wire.Exists, "there is already a user %q", c.Name)
+	case len(d.users) >= limit.Users:
+		return e, wire.Errorf(wire.Limit, "there are %d users, which is the limit", limit.Users)
+	case len(d.users) == 0:
+		c.Grants = []wire.Grant{access.Operator}
+		e.put = append(e.put, record{Key: randomBytes(32)})
+	}
+	e.put = append(e.put, record{User: &access.User{Name: c.Name, Secret: c.Secret, Grants: c.Grants}})
+	return e, access.CheckUser(c.Name)
+}
+
+func noUser(name string) error { return wire.Errorf(wire.NoUser, "there is no user %.100q", name) }
+
+func (d *directory) changeUser(c Change) (e edit, err error) {
+	if d.users[c.Name] == nil {
+		return e, noUser(c.Name)
+	}
+	u := *d.users[c.Name].User
+	e.put = []record{{User: &u}}
+	switch c.Action {
+	case SetSecret:
+		u.Secret = c.Secret
+	case AddGrants:
+		u.Grants, err = access.Normalize(slices.Concat(u.Grants, c.Grants), "")
+	case RemoveGrants:
+		u.Grants, err = revoke(&u, c.Grants)
+	default:
+		e, u.Grants = edit{remove: userTopic(u.Name)}, nil
+		if len(d.users) == 1 && c.KeepLastUser {
+			return e, wire.Errorf(wire.Invalid, "%q is the last user, and this broker listens beyond loopback, so it must keep one", u.Name)
+		} else if len(d.users) == 1 {
+			return e, nil
+		}
+	}
+	if err == nil && !slices.Contains(u.Grants, access.Operator) && !d.hasOperatorBesides(u.Name) {
+		err = wire.Errorf(wire.Invalid, "%q is the only admin of everything; make another user one first", u.Name)
+	}
+	return e, err
+}
+
+// revoke takes back only what was granted in the same words, and says so otherwise: a wider grant
+// that stayed in silence would leave the right in place.
+func revoke(u *access.User, grants []wire.Grant) ([]wire.Grant, error) {
+	kept := slices.DeleteFunc(slices.Clone(u.Grants), func(g wire.Grant) bool { return slices.Contains(grants, g) })
+	for _, g := range grants {
+		if !slices.Contains(u.Grants, g) {
+			return nil, wire.Errorf(wire.Invalid, "user %q has no grant of %s on %q in namespace %q", u.Name, g.Right, g.Pattern, g.Namespace)
+		}
+	}
+	return kept, nil
+}
+
+func (d *directory) hasOperatorBesides(name string) bool {
+	for _, a := range d.users {
+		if a.Name != name && slices.Contains(a.Grants, access.Operator) {
+			return true
+		}
+	}
+	return false
+}
+
+func (n *Node) createNamespace(c Change) (e edit, err error) {
+	r := &NamespaceRecord{ID: hex.EncodeToString(randomBytes(8)), NamespaceConfig: wire.NamespaceConfig{Name: c.Name}}
+	if err := r.setLimits(c.Limits); err != nil {
+		return e, err
+	}
+	switch existing := n.namespaces[c.Name]; {
+	case existing != nil && c.Action == CreateNamespace && existing.config != r.NamespaceConfig:
+		return e, wire.Errorf(wire.Exists, "namespace %q exists with other settings; update it instead", c.Name)
+	case existing != nil:
+		return e, nil
+	case len(n.namespaces) >= n.options.MaxNamespaces:
+		return e, wire.Errorf(wire.Limit, "there are %d namespaces, which is the limit", len(n.namespaces))
+	}
+	return edit{put: []record{{Namespace: r}}}, access.CheckNamespace(c.Name)
+}
+
+func (n *Node) changeNamespace(c Change) (e edit, err error) {
+	space := n.namespaces[c.Name]
+	if space == nil {
+		return e, noNamespace(c.Name)
+	}
+	r := &NamespaceRecord{ID: space.id, NamespaceConfig: space.config}
+	e.put = []record{{Namespace: r}}
+	if c.Action == UpdateNamespace {
+		return e, r.setLimits(c.Limits)
+	}
+	if space.id == DefaultID {
+		return e, wire.Errorf(wire.Invalid, "the default namespace cannot be deleted")
+	}
+	if r.Deleted = time.Now(); len(n.buried) >= limit.DeletedNamespaces {
+		oldest := *r
+		for id := range n.buried {
+			if other := n.directory.namespaces[id]; oldest.ID == r.ID || other.Deleted.Before(oldest.Deleted) {
+				oldest = other
+			}
+		}
+		e.remove = namespaceTopic(oldest.ID)
+	}
+	return e, nil
+}
+
+func (r *NamespaceRecord) setLimits(c wire.NamespaceChange) error {
+	if c.MaxDiskBytes != nil {
+		r.MaxDiskBytes = *c.MaxDiskBytes
+	}
+	if c.MaxConnections != nil {
+		r.MaxConnections = *c.MaxConnections
+	}
+	if r.MaxDiskBytes < 0 || r.MaxConnections < 0 {
+		return wire.Errorf(wire.Invalid, "a namespace's limits cannot be negative; 0 means none")
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Figures are what an adapter knows about a connection's health.
+type Figures struct {
+	WaitingBytes int64 // of output that the client has not taken
+	Slow         bool
+}
+
+// connection is a session that is listed. It never changes.
+type connection struct {
+	info    wire.ConnectionInfo
+	figures func() Figures
+	counted bool // against the quota
+}
+
+// Track says that the session is a connection or a stream, and not one short request. That lists it,
+// and counts it against the namespace's quota, past which the error is LIMIT. figures may be nil. It
+// is called from any goroutine, perhaps just after Close, and must be quick.
+func (s *Session) Track(figures func() Figures) error {
+	n, space := s.node, s.space
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if s.Err() != nil || s.connection != nil {
+		return s.Err()
+	}
+	// An operator can always get in to raise the quota, and a user with no right here cannot use it up.
+	rights := s.rights.Load()
+	exempt := s.kind == loggedIn && slices.Contains(rights.Grants, access.Operator) || rights.None()
+	if most := space.config.MaxConnections; most > 0 && space.connections >= most && !exempt {
+		return wire.Errorf(wire.Limit, "namespace %q has %d connections, which is its limit", space.name, most)
+	}
+	n.connections++
+	s.connection = &connection{figures: figures, counted: !rights.None(), info: wire.ConnectionInfo{
+		ID: n.connections, Namespace: space.name, User: s.User(), Protocol: s.protocol, Client: s.client, Remote: s.remote, Since: time.Now(),
+	}}
+	if s.connection.counted {
+		space.connections++
+	}
+	return nil
+}
+
+// Connections describes the connections of one namespace, or of all with wire.AllNamespaces, oldest
+// first. It checks no right.
+func (n *Node) Connections(namespace string) []wire.ConnectionInfo {
+	var listed []*connection
+	n.mu.Lock()
+	for _, space := range n.namespaces {
+		if namespace != wire.AllNamespaces && namespace != space.name {
+			continue
+		}
+		for s := range space.sessions {
+			if s.connection != nil {
+				listed = append(listed, s.connection)
+			}
+		}
+	}
+	n.mu.Unlock()
+	slices.SortFunc(listed, func(a, b *connection) int { return cmp.Compare(a.info.ID, b.info.ID) })
+	infos := make([]wire.ConnectionInfo, len(listed))
+	for i, c := range listed {
+		if infos[i] = c.info; c.figures != nil {
+			figures := c.figures()
+			infos[i].WaitingBytes, infos[i].Slow = figures.WaitingBytes, figures.Slow
+		}
+	}
+	return infos
+}
+
+// Connections describes up to count of the namespace's connections whose ids are above after, or only
+// the slow ones. A count of 0 is a whole page. It needs the right to monitor everything there.
+func (s *Session) Connections(after uint64, count int, onlySlow bool) ([]wire.ConnectionInfo, error) {
+	if err := s.needAll(wire.RightMonitor, s.space.name); err != nil {
+		return nil, err
+	}
+	if count < 0 || count > limit.ListPage {
+		return nil, wire.Errorf(wire.Invalid, "a page holds from 1 to %d entries", limit.ListPage)
+	}
+	infos := slices.DeleteFunc(s.node.Connections(s.space.name), func(c wire.ConnectionInfo) bool { return c.ID <= after || onlySlow && !c.Slow })
+	return infos[:min(len(infos), cmp.Or(count, limit.ListPage))], nil
+}

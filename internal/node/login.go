@@ -1,0 +1,202 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Login is what a client says about itself, and what its adapter knows. A token goes before a
+// password, and that before a certificate.
+type Login struct {
+	Namespace string // by default that of the scoped token, or else the default one
+	User      string
+	Password  string // may also hold a token, and then User does not matter
+	Token     string
+	// CertificateName is the common name of a client certificate that TLS has verified.
+	CertificateName string
+
+	// These are for the list of connections.
+	Protocol string
+	Client   string // the name that it gave itself
+	Remote   string // IP:PORT, by which failed logins are also slowed
+}
+
+var (
+	errLoginNeeded = wire.Errorf(wire.NoAuth, "this broker needs a login: a user with a password, or a token")
+	errWrongLogin  = wire.Errorf(wire.NoAuth, "the user, password or token is wrong")
+	errExpired     = wire.Errorf(wire.NoAuth, "the token has expired")
+	errStarting    = wire.Errorf(wire.NoLeader, "this node has not learned who the users are yet")
+)
+
+// kind says where a session's rights come from.
+type kind uint8
+
+const (
+	anonymous kind = iota // from there being no users
+	loggedIn
+	trusted // from the process itself
+)
+
+// identity is who a login has been found to be.
+type identity struct {
+	kind   kind
+	user   string        // if anonymous, only what the client claimed
+	epoch  string        // of the user's secret
+	scope  *access.Scope // of a scoped token
+	grants []wire.Grant  // unless logged in
+}
+
+var operatorGrants = []wire.Grant{access.Operator}
+
+// Login checks a login and returns its session, to be ended with Close. It can wait for some seconds
+// after failed logins, or behind many others. A broker without users takes any login, and makes
+// the namespace if needed.
+func (n *Node) Login(ctx context.Context, l Login) (*Session, error) {
+	who, err := n.identify(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	if who.scope != nil {
+		l.Namespace = cmp.Or(l.Namespace, who.scope.Namespace)
+	}
+	return n.admit(ctx, l, who)
+}
+
+// Trusted returns a session with every right, for the process's own use. It makes the namespace if needed.
+func (n *Node) Trusted(ctx context.Context, namespace string) (*Session, error) {
+	return n.admit(ctx, Login{Namespace: namespace}, identity{kind: trusted, grants: operatorGrants})
+}
+
+// JobSession returns a session in the default namespace that needs no login. It can report to and
+// watch a job whose id it knows, and nothing else.
+func (n *Node) JobSession(ctx context.Context) (*Session, error) {
+	return n.admit(ctx, Login{}, identity{kind: trusted, grants: []wire.Grant{
+		{Right: wire.RightPublish, Pattern: access.JobPrefix + ">", Namespace: wire.DefaultNamespace},
+		{Right: wire.RightSubscribe, Pattern: access.JobPrefix + ">", Namespace: wire.DefaultNamespace},
+	}})
+}
+
+func (n *Node) identify(ctx context.Context, l Login) (identity, error) {
+	if l.Token == "" && access.IsToken(l.Password) {
+		l.Token = l.Password
+	}
+	n.mu.Lock()
+	d := &n.directory
+	complete, open, key, user := d.complete, len(d.users) == 0, d.key, d.users[cmp.Or(l.User, l.CertificateName)]
+	n.mu.Unlock()
+	switch {
+	case !complete:
+		return identity{}, errStarting
+	case open && !n.options.RequireUsers:
+		return identity{kind: anonymous, user: l.User, grants: operatorGrants}, nil
+	case access.IsScoped(l.Token):
+		scope := access.OpenScope(key, l.Token)
+		if scope == nil {
+			return identity{}, errWrongLogin
+		}
+		return identity{kind: loggedIn, user: scope.User, epoch: scope.Epoch, scope: scope}, nil
+	case l.Token != "":
+		digest := access.TokenDigest(l.Token)
+		n.mu.Lock()
+		user = n.directory.tokens[digest]
+		n.mu.Unlock()
+	case l.Password != "":
+		if err := n.checkPassword(ctx, l, user); err != nil {
+			return identity{}, err
+		}
+	case l.CertificateName == "":
+		return identity{}, errLoginNeeded
+	case l.User != "" && l.User != l.CertificateName:
+		user = nil
+	}
+	if user == nil {
+		return identity{}, errWrongLogin
+	}
+	return identity{kind: loggedIn, user: user.Name, epoch: user.Secret.Epoch}, nil
+}
+
+// checkPassword treats a name that no user has like any other. user may be nil.
+func (n *Node) checkPassword(ctx context.Context, l Login, user *account) error {
+	if l.User == "" || len(l.User) > limit.UserNameBytes || len(l.Password) > limit.PasswordBytes {
+		return errWrongLogin
+	}
+	var secret access.Secret
+	if user != nil {
+		secret = user.Secret
+	}
+	right, err := n.gate.check(ctx, l.Remote, l.User, l.Password, secret)
+	if err != nil || right {
+		return err
+	}
+	name := "(unknown)" // people type passwords where names belong
+	if user != nil {
+		name = user.Name
+	}
+	n.logger.Warn("a login failed", "user", name, "remote", l.Remote, "protocol", l.Protocol)
+	return errWrongLogin
+}
+
+// admit makes the session of a login that has been checked.
+func (n *Node) admit(ctx context.Context, l Login, who identity) (*Session, error) {
+	s := &Session{node: n, identity: who, protocol: l.Protocol, client: l.Client, remote: l.Remote}
+	name := cmp.Or(l.Namespace, wire.DefaultNamespace)
+	if err := access.CheckNamespace(name); err != nil {
+		return nil, err
+	}
+	space, endings, err := n.namespaceFor(s, name)
+	if wire.CodeOf(err) == wire.NoNamespace && (who.kind == trusted || who.kind == anonymous && !n.options.Broker.NoImplicit) {
+		if err = n.change(ctx, Change{Action: UseNamespace, Name: name, Anonymous: who.kind == anonymous}); err == nil {
+			space, endings, err = n.namespaceFor(s, name)
+		}
+	}
+	if err == nil {
+		err = n.open(space)
+	}
+	if err == nil {
+		s.broker, err = n.brokers.Serving(ctx, space.id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed {
+		return nil, errClosing
+	}
+	if space.endings != endings {
+		return nil, wire.Errorf(wire.Closing, "namespace %q stopped serving during the login; connect again", name)
+	}
+	s.space = space
+	s.life, s.cancel = context.WithCancelCause(context.Background())
+	space.sessions[s] = struct{}{}
+	if s.review(); s.Err() != nil {
+		return nil, s.Err()
+	}
+	if who.scope != nil {
+		s.expiry = time.AfterFunc(time.Until(who.scope.Expires), func() { s.end(errExpired) })
+	}
+	return s, nil
+}
+
+// namespaceFor tells only those with a right in a namespace whether it exists. Any user may enter
+// the default one, if only to ask who they are.
+func (n *Node) namespaceFor(s *Session, name string) (_ *namespace, endings uint64, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	rights, err := s.rightsIn(name)
+	switch space := n.namespaces[name]; {
+	case err != nil:
+		return nil, 0, err
+	case rights.None() && name != wire.DefaultNamespace:
+		return nil, 0, wire.Errorf(wire.Forbidden, "user %q has no right in namespace %q", s.user, name)
+	case space == nil:
+		return nil, 0, noNamespace(name)
+	default:
+		return space, space.endings, nil
+	}
+}

@@ -1,0 +1,91 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// CreateLog needs admin on the name, and subscribe on the patterns.
+func (s *Session) CreateLog(config wire.LogConfig) error {
+	if err := cmp.Or(s.needAdmin("log", config.Name), s.needPatterns(nil, config.Patterns)); err != nil {
+		return err
+	}
+	return s.broker.CreateLog(config)
+}
+
+// UpdateLog needs admin on the name, and subscribe on the patterns if they change.
+func (s *Session) UpdateLog(name string, change func(*wire.LogConfig) error) error {
+	if err := s.needAdmin("log", name); err != nil {
+		return err
+	}
+	return s.broker.UpdateLog(name, func(config *wire.LogConfig) error {
+		before := slices.Clone(config.Patterns)
+		if err := change(config); err != nil {
+			return err
+		}
+		return s.needPatterns(before, config.Patterns)
+	})
+}
+
+// DeleteLog needs admin.
+func (s *Session) DeleteLog(name string) error { return s.asAdmin("log", name, s.broker.DeleteLog) }
+
+// PurgeLog needs admin.
+func (s *Session) PurgeLog(name string, before int64) error {
+	return s.asAdmin("log", name, func(name string) error { return s.broker.PurgeLog(name, before) })
+}
+
+// LogInfo needs any right on the name.
+func (s *Session) LogInfo(name string) (wire.LogInfo, error) {
+	return describe(s, "log", name, s.broker.LogInfo)
+}
+
+// Logs lists those that any right reaches.
+func (s *Session) Logs(after string, count int) ([]wire.LogInfo, error) {
+	return listVisible(s, &s.rights.Load().Visible, after, count, s.broker.Logs, func(i *wire.LogInfo) string { return i.Name })
+}
+
+func (s *Session) needToRead(log string) error {
+	rights := s.rights.Load()
+	if access.Match(&rights.Consume, log) {
+		return nil
+	}
+	return s.need(&rights.Subscribe, wire.RightSubscribe, "log", log)
+}
+
+// Pick needs subscribe or consume on the log's name.
+func (s *Session) Pick(name string, offset int64) (*buffer.Buffer, error) {
+	if err := s.needToRead(name); err != nil {
+		return nil, err
+	}
+	return s.broker.Pick(name, offset)
+}
+
+// ReadLog needs subscribe or consume on the log's name.
+func (s *Session) ReadLog(o wire.ReadOptions, wake func()) (broker.Flow, wire.ReadStart, error) {
+	if err := s.needToRead(o.Log); err != nil {
+		return nil, wire.ReadStart{}, err
+	}
+	return s.broker.ReadLog(o, wake)
+}
+
+// SavePosition needs consume on the log's name, since it can make another reader skip messages.
+func (s *Session) SavePosition(name, position string, offset int64) error {
+	if err := s.needConsume("log", name); err != nil {
+		return err
+	}
+	return s.broker.SavePosition(name, position, offset)
+}
+
+// ForgetPosition needs consume on the log's name.
+func (s *Session) ForgetPosition(name, position string) error {
+	if err := s.needConsume("log", name); err != nil {
+		return err
+	}
+	return s.broker.ForgetPosition(name, position)
+}

@@ -1,0 +1,157 @@
+package node
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// namespace is what the Node keeps for one namespace besides its broker.
+type namespace struct {
+	id, name string
+	opened   atomic.Bool // set under Node.opening
+	inboxes  inboxes
+
+	// Node.mu covers these.
+	config      wire.NamespaceConfig
+	sessions    map[*Session]struct{}
+	connections int // the sessions that count against the quota
+	deleted     bool
+	endings     uint64 // how often all sessions were withdrawn
+	broken      error  // why it could not be opened
+}
+
+func newNamespace(r NamespaceRecord) *namespace {
+	return &namespace{id: r.ID, name: r.Name, config: r.NamespaceConfig, sessions: map[*Session]struct{}{}}
+}
+
+func noNamespace(name string) error {
+	return wire.Errorf(wire.NoNamespace, "there is no namespace %q", name)
+}
+
+// withdrawAll needs Node.mu.
+func (space *namespace) withdrawAll(cause error) {
+	space.endings++
+	for s := range space.sessions {
+		s.withdraw(cause)
+	}
+}
+
+// open opens the namespace's broker, unless that is done.
+func (n *Node) open(space *namespace) error {
+	if space.opened.Load() {
+		return nil
+	}
+	n.opening.Lock()
+	defer n.opening.Unlock()
+	n.mu.Lock()
+	deleted, closed, broken, quota := space.deleted, n.closed, space.broken, space.config.MaxDiskBytes
+	n.mu.Unlock()
+	switch {
+	case closed:
+		return errClosing
+	case deleted:
+		return noNamespace(space.name)
+	case space.opened.Load() || wire.CodeOf(broken) == wire.Damaged:
+		return broken
+	}
+	options := n.options.Broker
+	options.Shared, options.OnFail, options.MaxDiskBytes = n.shared, n.fail, quota
+	if space.id != DefaultID {
+		options.Small, options.Logger = true, n.logger.With("namespace", space.name)
+	}
+	err := n.brokers.Open(space.id, options, func(cause error) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		space.withdrawAll(cause)
+	})
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if space.broken = err; err == nil {
+		space.opened.Store(true)
+		if b := n.brokers.Local(space.id); b != nil && n.draining {
+			b.Drain()
+		}
+	}
+	return err
+}
+
+// choreLoop makes the brokers agree with #system. It opens every namespace, also one that nobody asks
+// for, since its delays, expiry and retention must come true.
+func (n *Node) choreLoop() {
+	for {
+		select {
+		case <-n.chores:
+		case <-n.stop:
+			return
+		}
+		n.opening.Lock()
+		n.deleteDoomed()
+		n.opening.Unlock()
+		for _, space := range n.listNamespaces() {
+			err := n.open(space)
+			if code := wire.CodeOf(err); err != nil && code != wire.Closing && code != wire.NoNamespace {
+				n.logger.Error("a namespace cannot be opened", "namespace", space.name, "folder", Folder(space.id), "error", err)
+			}
+			n.applyQuota(space)
+		}
+	}
+}
+
+func (n *Node) applyQuota(space *namespace) {
+	n.opening.Lock()
+	defer n.opening.Unlock()
+	n.mu.Lock()
+	quota := space.config.MaxDiskBytes
+	n.mu.Unlock()
+	if b := n.brokers.Local(space.id); b != nil {
+		b.SetMaxDiskBytes(quota)
+	}
+}
+
+// deleteDoomed needs n.opening. What fails is tried again at the next start.
+func (n *Node) deleteDoomed() {
+	n.mu.Lock()
+	doomed := n.doomed
+	n.doomed = nil
+	n.mu.Unlock()
+	for _, id := range doomed {
+		if err := n.brokers.Delete(id); err != nil {
+			n.logger.Error("the files of a deleted namespace cannot be removed", "folder", Folder(id), "error", err)
+		}
+	}
+}
+
+func (n *Node) listNamespaces() []*namespace {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.SortedFunc(maps.Values(n.namespaces), func(a, b *namespace) int { return cmp.Compare(a.name, b.name) })
+}
+
+// Visited is a namespace with its broker on this machine.
+type Visited struct {
+	wire.NamespaceConfig
+	ID          string // see Folder
+	Broker      *broker.Broker
+	Connections int
+}
+
+// Visit calls visit for every open namespace, in the order of their names. It checks no right.
+func (n *Node) Visit(visit func(Visited)) {
+	for _, space := range n.listNamespaces() {
+		if v := n.describe(space); v.Broker != nil {
+			visit(v)
+		}
+	}
+}
+
+func (n *Node) describe(space *namespace) Visited {
+	b := n.brokers.Local(space.id)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return Visited{space.config, space.id, b, space.connections}
+}

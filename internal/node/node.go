@@ -1,0 +1,204 @@
+// Package node holds a process's namespaces and users, and is the one place where rights are checked.
+// An adapter logs in, and then reaches a broker only through its Session.
+package node
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// The #system broker has budgets of its own, so that no namespace can keep a right from being revoked
+// by filling the memory or the disk.
+const (
+	systemMemoryBytes  = 128 << 20
+	systemMessageBytes = 1 << 20
+	systemJournalBytes = 64 << 10
+)
+
+// Options configure a Node. Zero values are defaults.
+type Options struct {
+	// Brokers is required: NewBrokers(disk.DirTree(path)), or the same with disk.NewMemory.
+	Brokers Brokers
+	// Broker is for every namespace, but for its Disk. MemoryBytes is for all of them together.
+	Broker broker.Options
+	// MaxNamespaces counts the default one.
+	MaxNamespaces int
+	// RequireUsers is for a node that listens beyond loopback. It lets nobody in while it has no
+	// users, and keeps its last one.
+	RequireUsers bool
+	// Forward, if set, takes every change to #system instead of Node.Apply. It has the leader call
+	// Apply, and should return once this machine's #system broker has applied the change too.
+	Forward func(context.Context, Change) error
+}
+
+// Node owns the brokers of a process. It is safe for concurrent use, and stops with Close.
+//
+// One goroutine watches #system, and one opens and deletes brokers as that says. Locks nest in this
+// order: changing, opening, the watch's, mu.
+type Node struct {
+	options Options
+	logger  *slog.Logger
+	brokers Brokers
+	shared  *broker.Shared
+	gate    *gate
+	watch   watch
+
+	changing sync.Mutex // held through each Apply
+	opening  sync.Mutex // held while a broker is opened, closed or deleted
+
+	mu          sync.Mutex // covers these, and what namespace and Session say that it covers
+	directory   directory
+	namespaces  map[string]*namespace // by name
+	doomed      []string              // the ids of deleted namespaces whose files may still be there
+	buried      map[string]bool       // the ids of deleted namespaces that have been in doomed
+	connections uint64                // ever listed
+	draining    bool
+	closed      bool
+
+	chores    signal
+	stop      chan struct{}
+	workers   sync.WaitGroup
+	failed    chan struct{}
+	fail      func()
+	closeOnce func() error
+}
+
+var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
+
+// Open recovers the default namespace and the users. Other namespaces open behind it, or when asked for.
+func Open(o Options) (*Node, error) {
+	if o.MaxNamespaces = cmp.Or(o.MaxNamespaces, limit.DefaultNamespaces); o.MaxNamespaces < 1 || o.MaxNamespaces > limit.Namespaces {
+		return nil, fmt.Errorf("the limit on namespaces must be from 1 to %d, not %d", limit.Namespaces, o.MaxNamespaces)
+	}
+	o.Broker.Logger = cmp.Or(o.Broker.Logger, slog.New(slog.DiscardHandler))
+	n := &Node{
+		options: o, logger: o.Broker.Logger, brokers: o.Brokers, shared: new(broker.Shared), gate: newGate(),
+		directory: newDirectory(), buried: map[string]bool{}, chores: newSignal(), stop: make(chan struct{}), failed: make(chan struct{}),
+	}
+	n.watch.woken = newSignal()
+	n.fail, n.closeOnce = sync.OnceFunc(func() { close(n.failed) }), sync.OnceValue(n.close)
+	first := newNamespace(NamespaceRecord{ID: DefaultID, NamespaceConfig: wire.NamespaceConfig{Name: wire.DefaultNamespace}})
+	n.namespaces = map[string]*namespace{first.name: first}
+	if err := n.open(first); err != nil {
+		return nil, err
+	}
+	if err := n.openSystem(); err != nil {
+		return nil, errors.Join(fmt.Errorf("the users and namespaces, in %s: %w", Folder(SystemID), err), n.Close())
+	}
+	n.workers.Go(n.watchLoop)
+	n.workers.Go(n.choreLoop)
+	return n, nil
+}
+
+func (n *Node) openSystem() error {
+	options := broker.Options{
+		Logger: n.logger.With("namespace", "#system"), Now: n.options.Broker.Now, OnFail: n.fail, NoImplicit: true, Small: true,
+		MemoryBytes: systemMemoryBytes, MaxMessageBytes: systemMessageBytes, JournalFileBytes: systemJournalBytes,
+	}
+	if err := n.brokers.Open(SystemID, options, func(error) {}); err != nil {
+		return err
+	}
+	// A replicated broker may have no leader yet. Then the watch goes on trying.
+	err := n.catchUp()
+	if wire.CodeOf(err) == wire.NoCache {
+		err = n.makeRecords()
+	}
+	if code := wire.CodeOf(err); code == wire.NotLeader || code == wire.NoLeader || code == wire.Moved {
+		return nil
+	}
+	return err
+}
+
+// MaxMessageBytes returns the limit on a payload.
+func (n *Node) MaxMessageBytes() int {
+	return cmp.Or(n.options.Broker.MaxMessageBytes, limit.DefaultMessageBytes)
+}
+
+// FrameBudget returns the share of memory for adapters' input and output.
+func (n *Node) FrameBudget() *buffer.Budget { return n.shared.FrameBudget() }
+
+// HasUsers reports whether there is a user.
+func (n *Node) HasUsers() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.directory.users) > 0
+}
+
+// LoginRequired reports whether a client must prove who it is.
+func (n *Node) LoginRequired() bool { return n.options.RequireUsers || n.HasUsers() }
+
+// Drain says that shutdown has begun: publishers no longer wait for blocking subscriptions.
+func (n *Node) Drain() {
+	n.mu.Lock()
+	n.draining = true
+	n.mu.Unlock()
+	n.Visit(func(v Visited) { v.Broker.Drain() })
+}
+
+// Failed is closed when the disk has failed in any namespace. Only a restart recovers.
+func (n *Node) Failed() <-chan struct{} { return n.failed }
+
+// Err returns the failure, or nil.
+func (n *Node) Err() (err error) {
+	n.Visit(func(v Visited) { err = cmp.Or(err, v.Broker.Err()) })
+	if system := n.brokers.Local(SystemID); err == nil && system != nil {
+		return system.Err()
+	}
+	return err
+}
+
+// Close closes every broker. Adapters should have stopped: a session that is left is withdrawn.
+func (n *Node) Close() error { return n.closeOnce() }
+
+func (n *Node) close() error {
+	n.mu.Lock()
+	n.closed = true
+	for _, space := range n.namespaces {
+		space.withdrawAll(errClosing)
+	}
+	n.mu.Unlock()
+	close(n.stop)
+	n.workers.Wait()
+	n.opening.Lock()
+	defer n.opening.Unlock()
+	n.watch.close()
+	n.deleteDoomed()
+	var errs []error
+	for _, space := range n.listNamespaces() {
+		if space.id != DefaultID && space.opened.Load() {
+			errs = append(errs, n.brokers.Close(space.id))
+		}
+	}
+	if n.brokers.Local(SystemID) != nil {
+		errs = append(errs, n.brokers.Close(SystemID))
+	}
+	return errors.Join(append(errs, n.brokers.Close(DefaultID))...)
+}
+
+func randomBytes(count int) []byte {
+	b := make([]byte, count)
+	_, _ = rand.Read(b) // it never fails
+	return b
+}
+
+// signal wakes one goroutine, and remembers one wake that nobody waited for.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) wake() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

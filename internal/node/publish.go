@@ -1,0 +1,112 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// principal names who owns a producer, an inbox or a temporary queue. Scoped tokens share one only if
+// they have the same grants, so that a renewed token finds what the last one had, and no other does.
+// A name that was only claimed counts too, so that a client's resends are still known as such once the
+// broker has gained users.
+func (s *Session) principal() string {
+	if s.scope == nil {
+		return s.user
+	}
+	return s.user + ":" + digest(fmt.Sprintf("%q", s.scope.Grants))
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return base64.RawURLEncoding.EncodeToString(sum[:])
+}
+
+// NewPublisher returns a publisher that refuses what the session may not publish. Each user has
+// producer names of their own.
+func (s *Session) NewPublisher(producer string) (*broker.Publisher, error) {
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	if producer != "" {
+		if err := broker.CheckProducer(producer); err != nil {
+			return nil, err
+		}
+		if s.user != "" {
+			producer = digest(fmt.Sprintf("%q%q", s.principal(), producer))
+		}
+	}
+	p, err := s.broker.NewPublisher(producer)
+	if err != nil {
+		return nil, err
+	}
+	p.Permit, p.PermitQueue = s.permit, s.permitFirstUse
+	return p, nil
+}
+
+// permit runs for each message whose topic differs from the last, so its usual path allocates
+// nothing and takes no lock. A reply topic is checked since the responder publishes there with
+// rights of its own.
+func (s *Session) permit(name, reply []byte) error {
+	rights := s.rights.Load()
+	if !mayPublish(rights, name) {
+		return s.forbid(wire.RightPublish, "topic", string(name))
+	}
+	if len(reply) > 0 && !mayPublish(rights, reply) && !s.mayHearOn(reply) {
+		return s.forbid(wire.RightPublish, "the reply topic", string(reply))
+	}
+	return nil
+}
+
+func mayPublish(rights *access.Rights, name []byte) bool {
+	if !topic.Reserved(name) {
+		return access.Match(&rights.Publish, name)
+	}
+	if queue, ok := bytes.CutPrefix(name, []byte(wire.QueuePrefix)); ok {
+		return access.Match(&rights.Publish, queue)
+	}
+	if id, ok := bytes.CutPrefix(name, []byte(access.JobPrefix)); ok {
+		return access.Match(&rights.Jobs.Publish, id)
+	}
+	if bytes.HasPrefix(name, []byte(topic.ReplyPrefix)) {
+		return rights.Receives() // an inbox's name is random, and known only to those who got a request
+	}
+	return rights.Admin.Cover(">") // the broker then says what is wrong with it
+}
+
+// Request publishes a message with a reply topic of its own, and hands over a frame with the reply.
+func (s *Session) Request(ctx context.Context, name string, attributes, payload []byte) (*buffer.Buffer, error) {
+	parsed, err := wire.ParseAttributes(attributes)
+	if err == nil {
+		err = s.permit([]byte(name), parsed.Reply)
+	}
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := s.bound(ctx)
+	defer cancel()
+	frame, err := s.broker.Request(ctx, name, attributes, payload)
+	if withdrawn := s.Err(); withdrawn != nil {
+		frame.Release()
+		return nil, withdrawn
+	}
+	return frame, err
+}
+
+// bound returns a context that also ends when the session is withdrawn.
+func (s *Session) bound(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.life, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}

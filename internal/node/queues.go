@@ -1,0 +1,182 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/queue"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+func (s *Session) needConsume(what, name string) error {
+	return s.need(&s.rights.Load().Consume, wire.RightConsume, what, name)
+}
+
+// needRoutes checks where a queue is to get messages from, and where it is to put dead letters. Those
+// ignore the limits of the queue that takes them, so naming one needs more than the right to publish.
+func (s *Session) needRoutes(before, config *wire.QueueConfig) error {
+	if dead := config.DeadLetter; dead != "" && dead != before.DeadLetter && dead != config.Name+queue.DeadSuffix {
+		if err := s.needAdmin("dead-letter queue", dead); err != nil {
+			return err
+		}
+	}
+	return s.needPatterns(before.Patterns, config.Patterns)
+}
+
+func (s *Session) permitCreation(config wire.QueueConfig) error {
+	err := s.needAdmin("queue", config.Name)
+	if config.Temporary {
+		err = s.needConsume("queue", config.Name)
+	}
+	return cmp.Or(err, s.needRoutes(&wire.QueueConfig{}, &config))
+}
+
+// permitFirstUse checks the settings of a queue that is made by its first use. Any sender or consumer
+// may choose how it delivers. Settings that attract, divert, refuse or lose messages need an admin.
+func (s *Session) permitFirstUse(config wire.QueueConfig) error {
+	config.Temporary = false
+	plain := wire.QueueConfig{Name: config.Name, Exclusive: config.Exclusive, BatchSize: config.BatchSize}
+	if config.MaxAttempts == wire.NoAttemptLimit {
+		plain.MaxAttempts = config.MaxAttempts
+	}
+	if reflect.DeepEqual(config, plain) {
+		return nil
+	}
+	return s.permitCreation(config)
+}
+
+// CreateQueue needs admin on the name and on a dead-letter queue that it names, and subscribe on the patterns.
+func (s *Session) CreateQueue(config wire.QueueConfig) error {
+	if err := s.permitCreation(config); err != nil {
+		return err
+	}
+	return s.broker.CreateQueue(config)
+}
+
+// NewOwner returns an owner whose CreateQueue is checked likewise, but for a temporary queue, which
+// needs only consume on the name. It cannot take over another user's.
+func (s *Session) NewOwner() *broker.Owner {
+	owner := s.broker.NewOwner()
+	if owner.Permit = s.permitCreation; s.kind == loggedIn {
+		owner.User = s.principal()
+	}
+	return owner
+}
+
+// UseQueue needs publish or consume on the name. If it makes the queue, settings other than how it
+// delivers need what CreateQueue does.
+func (s *Session) UseQueue(config wire.QueueConfig) error {
+	if !access.Match(&s.rights.Load().Publish, config.Name) {
+		if err := s.needConsume("queue", config.Name); err != nil {
+			return err
+		}
+	}
+	if refusal := s.permitFirstUse(config); refusal != nil {
+		if _, err := s.broker.QueueInfo(config.Name); wire.CodeOf(err) != wire.NoQueue {
+			return err
+		}
+		return refusal
+	}
+	return s.broker.UseQueue(config)
+}
+
+// UpdateQueue needs admin on the name, and what CreateQueue does for patterns and a dead-letter queue that change.
+func (s *Session) UpdateQueue(name string, change func(*wire.QueueConfig) error) error {
+	if err := s.needAdmin("queue", name); err != nil {
+		return err
+	}
+	return s.broker.UpdateQueue(name, func(config *wire.QueueConfig) error {
+		before := *config
+		before.Patterns = slices.Clone(config.Patterns)
+		if err := change(config); err != nil {
+			return err
+		}
+		return s.needRoutes(&before, config)
+	})
+}
+
+// DeleteQueue needs admin.
+func (s *Session) DeleteQueue(name string) error {
+	return s.asAdmin("queue", name, s.broker.DeleteQueue)
+}
+
+// PurgeQueue needs admin.
+func (s *Session) PurgeQueue(name string) error { return s.asAdmin("queue", name, s.broker.PurgeQueue) }
+
+// QueueInfo needs any right on the name.
+func (s *Session) QueueInfo(name string) (wire.QueueInfo, error) {
+	return describe(s, "queue", name, s.broker.QueueInfo)
+}
+
+// Queues lists those that any right reaches.
+func (s *Session) Queues(after string, count int) ([]wire.QueueInfo, error) {
+	return listVisible(s, &s.rights.Load().Visible, after, count, s.broker.Queues, func(i *wire.QueueInfo) string { return i.Name })
+}
+
+// Browse needs consume.
+func (s *Session) Browse(o wire.BrowseOptions) (broker.Flow, error) {
+	if err := s.needConsume("queue", o.Queue); err != nil {
+		return nil, err
+	}
+	return s.broker.Browse(o)
+}
+
+// Bind needs consume.
+func (s *Session) Bind(o wire.BindOptions, wake func()) (*broker.Consumer, error) {
+	if err := s.needConsume("queue", o.Queue); err != nil {
+		return nil, err
+	}
+	return s.broker.Bind(o, wake)
+}
+
+// Fetch needs consume. Its wait ends with the session.
+func (s *Session) Fetch(ctx context.Context, o wire.FetchOptions, maxBytes int) (frame *buffer.Buffer, holder uint64, err error) {
+	if err := s.needConsume("queue", o.Queue); err != nil {
+		return nil, 0, err
+	}
+	ctx, cancel := s.bound(ctx)
+	defer cancel()
+	frame, holder, err = s.broker.Fetch(ctx, o, maxBytes)
+	withdrawn := s.Err()
+	if withdrawn == nil {
+		return frame, holder, err
+	}
+	if frame != nil {
+		s.broker.Settle(o.Queue, wire.SettlementsOf(holder, frame.B, wire.Release), func(uint64, error) {}) // or else the lease runs out
+		frame.Release()
+	}
+	return nil, 0, withdrawn
+}
+
+// Settle needs consume, and the holder of each delivery, which is random and told only to its consumer.
+// So a session that has ended may still give back what it held.
+func (s *Session) Settle(name string, settlements []wire.Settlement, done func(stale uint64, err error)) {
+	if err := s.needConsume("queue", name); err != nil {
+		keeps := func(s wire.Settlement) bool { return s.Verdict != wire.Release }
+		if s.Err() == nil || slices.ContainsFunc(settlements, keeps) {
+			done(0, err)
+			return
+		}
+	}
+	s.broker.Settle(name, settlements, done)
+}
+
+// Redrive needs admin on the name, and publish on every queue that sends its dead letters there.
+func (s *Session) Redrive(name string, count int64) (moved int64, err error) {
+	if err := s.needAdmin("queue", name); err != nil {
+		return 0, err
+	}
+	if allowed := &s.rights.Load().Publish; !allowed.Cover(">") {
+		for _, source := range s.broker.DeadLetterSources(name) {
+			if !access.Match(allowed, source) {
+				return 0, s.forbid(wire.RightPublish, "every queue that shares the dead letters of", name)
+			}
+		}
+	}
+	return s.broker.Redrive(name, count)
+}

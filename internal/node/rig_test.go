@@ -1,0 +1,145 @@
+package node_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// rig is a node with a session that has every right.
+type rig struct {
+	*testing.T
+	*node.Node
+	root *node.Session
+}
+
+func inMemory() node.Brokers { return node.NewBrokers(disk.MemoryTree(disk.NewMemory(1 << 30))) }
+
+func start(t *testing.T, o node.Options) *rig {
+	t.Helper()
+	if o.Brokers == nil {
+		o.Brokers = inMemory()
+	}
+	n, err := node.Open(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &rig{T: t, Node: n}
+	t.Cleanup(func() { r.ok(n.Close()) })
+	r.root = r.trusted("")
+	return r
+}
+
+// secured starts a node whose first user is "root".
+func secured(t *testing.T) *rig {
+	t.Helper()
+	r := start(t, node.Options{})
+	r.addUser("root")
+	return r
+}
+
+func (r *rig) ok(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) is(err error, code wire.Code) {
+	r.Helper()
+	if wire.CodeOf(err) != code {
+		r.Fatalf("got %v, want %v", err, code)
+	}
+}
+
+func (r *rig) eventually(what string, holds func() bool) {
+	r.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatal("it never came true that " + what)
+		}
+	}
+}
+
+func (r *rig) trusted(namespace string) *node.Session {
+	r.Helper()
+	s, err := r.Trusted(r.Context(), namespace)
+	r.ok(err)
+	return s
+}
+
+// grants reads each text as "RIGHT PATTERN [NAMESPACE]".
+func grants(texts ...string) (list []wire.Grant) {
+	for _, text := range texts {
+		words := append(strings.Fields(text), "")
+		list = append(list, wire.Grant{Right: wire.Right(words[0]), Pattern: words[1], Namespace: words[2]})
+	}
+	return list
+}
+
+// addUser returns the new user's token.
+func (r *rig) addUser(name string, rights ...string) string {
+	r.Helper()
+	info, err := r.root.AddUser(r.Context(), wire.UserConfig{Name: name, Secret: wire.Secret{Token: true}, Grants: grants(rights...)})
+	r.ok(err)
+	return info.Token
+}
+
+func (r *rig) login(l node.Login) *node.Session {
+	r.Helper()
+	s, err := r.Login(r.Context(), l)
+	r.ok(err)
+	return s
+}
+
+func (r *rig) refuses(l node.Login, code wire.Code) {
+	r.Helper()
+	_, err := r.Login(r.Context(), l)
+	r.is(err, code)
+}
+
+func (r *rig) user(name string, rights ...string) *node.Session {
+	r.Helper()
+	return r.login(node.Login{Token: r.addUser(name, rights...)})
+}
+
+// send returns the first refusal of a batch.
+func send(p *broker.Publisher, batch wire.Batch) error {
+	result := make(chan error, 1)
+	p.Publish(batch, func(outcomes []byte, err error) {
+		for len(outcomes) > 0 && err == nil {
+			var o wire.Outcome
+			if outcomes = outcomes[o.Parse(outcomes):]; o.Err != nil {
+				err = o.Err
+			}
+		}
+		result <- err
+	})
+	return <-result
+}
+
+func publishRecords(s *node.Session, records []byte) error {
+	p, err := s.NewPublisher("")
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	return send(p, wire.Batch{Records: records})
+}
+
+func publish(s *node.Session, topic string) error {
+	return publishRecords(s, wire.AppendRecord(nil, topic, nil, []byte("x"), false))
+}
+
+func push(s *node.Session, log string, payloadBytes int) error {
+	return publishRecords(s, wire.AppendRecord(nil, log, nil, make([]byte, payloadBytes), true))
+}

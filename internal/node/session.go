@@ -1,0 +1,224 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Session is one user in one namespace. It has the methods of broker.Broker that adapters call, and
+// each checks rights. It is safe for concurrent use, and cheap enough to make for one request. Its
+// adapter ends it with Close.
+//
+// A new grant is in force at once. Losing a right withdraws the session, since its open flows may
+// rest on that right; the client connects again and gets back what it may still have.
+type Session struct {
+	node   *Node
+	space  *namespace
+	broker *broker.Broker
+	identity
+	protocol, client, remote string
+
+	rights atomic.Pointer[access.Rights] // none once withdrawn
+	life   context.Context               // ends, under Node.mu, with the cause of the withdrawal
+	cancel context.CancelCauseFunc
+
+	// Node.mu covers these.
+	expiry     *time.Timer
+	connection *connection // once it is listed
+}
+
+var (
+	noRights       = new(access.Rights)
+	operatorRights = access.Compile(operatorGrants, wire.DefaultNamespace) // the same in every namespace
+
+	errClosed   = wire.Errorf(wire.Closing, "the session has closed")
+	errNarrowed = wire.Errorf(wire.Closing, "the user's rights have changed; connect again")
+	errRevoked  = wire.Errorf(wire.NoAuth, "the user was removed, or has a new password or token")
+)
+
+// Done is closed when the session is withdrawn or closed. The adapter must then close the connection,
+// with its flows.
+func (s *Session) Done() <-chan struct{} { return s.life.Done() }
+
+// Err says why Done is closed, or is nil. It is retryable if connecting again may help.
+func (s *Session) Err() error { return context.Cause(s.life) }
+
+// Close ends the session, but not its flows. It may be called again.
+func (s *Session) Close() { s.end(errClosed) }
+
+func (s *Session) end(cause error) {
+	s.node.mu.Lock()
+	defer s.node.mu.Unlock()
+	s.withdraw(cause)
+}
+
+// withdraw needs Node.mu.
+func (s *Session) withdraw(cause error) {
+	if s.Err() != nil {
+		return
+	}
+	s.cancel(cause)
+	s.rights.Store(noRights)
+	delete(s.space.sessions, s)
+	if s.expiry != nil {
+		s.expiry.Stop()
+	}
+	if s.connection != nil && s.connection.counted {
+		s.space.connections--
+	}
+}
+
+// rightsIn returns what the directory gives the session now. The caller holds Node.mu.
+func (s *Session) rightsIn(namespace string) (*access.Rights, error) {
+	users := s.node.directory.users
+	switch user := users[s.user]; {
+	case s.kind == anonymous && len(users) > 0:
+		return nil, errLoginNeeded
+	case s.kind != loggedIn && slices.Equal(s.grants, operatorGrants):
+		return operatorRights, nil
+	case s.kind != loggedIn:
+		return access.Compile(s.grants, namespace), nil
+	case user == nil || user.Secret.Epoch != s.epoch:
+		return nil, errRevoked
+	case s.scope != nil && !time.Now().Before(s.scope.Expires):
+		return nil, errExpired
+	default:
+		return user.rightsIn(namespace, s.scope), nil
+	}
+}
+
+// review brings the session in line with the directory. The caller holds Node.mu.
+func (s *Session) review() {
+	rights, err := s.rightsIn(s.space.name)
+	if old := s.rights.Load(); err == nil && old != nil && !slices.Equal(old.Grants, rights.Grants) {
+		if had := access.In(old.Grants, s.space.name); len(access.Within(rights.Grants, had)) < len(had) {
+			err = errNarrowed
+		}
+	}
+	if err != nil {
+		s.withdraw(err)
+		return
+	}
+	s.rights.Store(rights)
+}
+
+// forbid returns the error for a missing right, or the reason why the session has none any more.
+func (s *Session) forbid(right wire.Right, what, name string) error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	return wire.Errorf(wire.Forbidden, "%s lacks the %s right on %s %.250q", s.subject(), right, what, name)
+}
+
+func (s *Session) subject() string {
+	if s.scope != nil {
+		return "the token"
+	} else if s.kind == loggedIn {
+		return "the user"
+	}
+	return "a client without a login"
+}
+
+// need returns an error unless patterns, which are those of right, match name.
+func (s *Session) need(patterns *access.Patterns, right wire.Right, what, name string) error {
+	if access.Match(patterns, name) {
+		return nil
+	}
+	return s.forbid(right, what, name)
+}
+
+// needAll returns an error unless the session has a right on everything in a namespace, or in all.
+func (s *Session) needAll(right wire.Right, namespace string) error {
+	if access.Allow(s.rights.Load().Grants, wire.Grant{Right: right, Pattern: ">", Namespace: namespace}) {
+		return nil
+	}
+	return s.forbid(right, `">" in namespace`, namespace)
+}
+
+// Namespace returns the name of the session's namespace.
+func (s *Session) Namespace() string { return s.space.name }
+
+// User returns the user's name, which is empty on a broker without users.
+func (s *Session) User() string {
+	if s.kind != loggedIn {
+		return ""
+	}
+	return s.user
+}
+
+// Identity tells the client who it is.
+func (s *Session) Identity() wire.Identity {
+	grants := s.rights.Load().Grants
+	id := wire.Identity{
+		LoginRequired: s.kind == loggedIn, User: s.User(), Namespace: s.space.name,
+		Operator: slices.Contains(grants, access.Operator), Grants: append([]wire.Grant{}, grants...),
+	}
+	if s.scope != nil {
+		id.Expires = s.scope.Expires
+	}
+	return id
+}
+
+// Admin returns the bare broker to an admin of everything in the namespace.
+func (s *Session) Admin() (*broker.Broker, error) { return s.bare(wire.RightAdmin) }
+
+// Monitor returns the bare broker to one who may see every name and figure in the namespace. The
+// caller must show no message, and change nothing.
+func (s *Session) Monitor() (*broker.Broker, error) { return s.bare(wire.RightMonitor) }
+
+func (s *Session) bare(right wire.Right) (*broker.Broker, error) {
+	if err := s.needAll(right, s.space.name); err != nil {
+		return nil, err
+	}
+	return s.broker, nil
+}
+
+// CheckOperator returns an error unless the session is an admin of everything in all namespaces.
+func (s *Session) CheckOperator() error { return s.needAll(wire.RightAdmin, wire.AllNamespaces) }
+
+// CheckMonitor returns an error unless the session may see every name and figure in all namespaces.
+func (s *Session) CheckMonitor() error { return s.needAll(wire.RightMonitor, wire.AllNamespaces) }
+
+// Everything returns every broker on this machine to an operator: #system, with no name, and then
+// the namespaces.
+func (s *Session) Everything() ([]Visited, error) {
+	if err := s.CheckOperator(); err != nil {
+		return nil, err
+	}
+	n := s.node
+	all := []Visited{{ID: SystemID, Broker: n.brokers.Local(SystemID)}}
+	for _, space := range n.listNamespaces() {
+		if err := n.open(space); err != nil {
+			return nil, err
+		}
+		all = append(all, n.describe(space))
+	}
+	if slices.ContainsFunc(all, func(v Visited) bool { return v.Broker == nil }) {
+		return nil, wire.Errorf(wire.Closing, "a namespace is being closed; try again")
+	}
+	return all, nil
+}
+
+// Stats returns the namespace's counters, which show no name. Without a right there, they are zero.
+func (s *Session) Stats() broker.Stats {
+	if s.rights.Load().None() {
+		return broker.Stats{}
+	}
+	return s.broker.Stats()
+}
+
+// Boot returns a number that tells this run of the namespace's broker from others.
+func (s *Session) Boot() uint64 { return s.broker.Boot() }
+
+// MaxMessageBytes returns the limit on a payload.
+func (s *Session) MaxMessageBytes() int { return s.broker.MaxMessageBytes() }
+
+// FrameBudget returns the share of memory for adapters' input and output.
+func (s *Session) FrameBudget() *buffer.Budget { return s.broker.FrameBudget() }

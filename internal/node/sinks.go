@@ -1,0 +1,84 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// What logs, queues and caches have in common. A right is checked before the name is looked up, so a
+// refusal does not tell whether it exists.
+
+// asAdmin calls change if the session is an admin of the name.
+func (s *Session) asAdmin(what, name string, change func(name string) error) error {
+	if err := s.needAdmin(what, name); err != nil {
+		return err
+	}
+	return change(name)
+}
+
+func (s *Session) needAdmin(what, name string) error {
+	return s.need(&s.rights.Load().Admin, wire.RightAdmin, what, name)
+}
+
+// needPatterns checks the patterns that are to feed a sink, which would otherwise be a way to read
+// any topic. If they differ at all from before, all are checked: dropping an exclusion widens the rest.
+func (s *Session) needPatterns(before, patterns []string) error {
+	if slices.Equal(before, patterns) || len(patterns) > limit.Patterns { // the broker refuses too many
+		return nil
+	}
+	for _, pattern := range patterns {
+		if !strings.HasPrefix(pattern, "!") {
+			if err := s.needTopics(pattern); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Session) needTopics(pattern string) error {
+	if err := topic.CheckName("pattern", pattern); err != nil || s.rights.Load().Subscribe.Cover(pattern) {
+		return err
+	}
+	return s.forbid(wire.RightSubscribe, "all of pattern", pattern)
+}
+
+// describe calls info if any right reaches the name.
+func describe[Info any](s *Session, what, name string, info func(string) (Info, error)) (none Info, err error) {
+	if err := s.need(&s.rights.Load().Visible, wire.RightMonitor, what, name); err != nil {
+		return none, err
+	}
+	return info(name)
+}
+
+// listVisible fills a page with what visible matches, so that a short page still means the end.
+func listVisible[Info any](
+	s *Session, visible *access.Patterns, after string, count int, list func(string, int) ([]Info, error), name func(*Info) string,
+) ([]Info, error) {
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	if visible.Cover(">") || count < 0 || count > limit.ListPage {
+		return list(after, count)
+	}
+	shown, count := []Info{}, cmp.Or(count, limit.ListPage)
+	for more := len(visible.List()) > 0; more; {
+		page, err := list(after, limit.ListPage)
+		if err != nil {
+			return nil, err
+		}
+		for i := range page {
+			if after = name(&page[i]); access.Match(visible, after) && len(shown) < count {
+				shown = append(shown, page[i])
+			}
+		}
+		more = len(page) == limit.ListPage && len(shown) < count
+	}
+	return shown, nil
+}

@@ -1,0 +1,94 @@
+package node
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Subscribe opens a live subscription, which is a broker.LiveFlow. Each pattern must lie within a
+// subscribe right, or be an inbox that is not another's.
+func (s *Session) Subscribe(o wire.LiveOptions, wake func()) (broker.Flow, error) {
+	if s.rights.Load().None() {
+		return nil, s.forbid(wire.RightSubscribe, "anything in namespace", s.space.name)
+	}
+	claimed, err := s.claimPatterns(o.Patterns)
+	if err != nil {
+		return nil, err
+	}
+	flow, err := s.broker.Subscribe(o, wake)
+	if err != nil {
+		s.space.inboxes.release(claimed)
+		return nil, err
+	}
+	return &subscription{LiveFlow: flow.(broker.LiveFlow), session: s, claimed: claimed}, nil
+}
+
+// claimPatterns checks the patterns of a subscription, and returns the inboxes that it claimed.
+func (s *Session) claimPatterns(patterns []string) (claimed []string, err error) {
+	if len(patterns) > limit.LivePatterns {
+		return nil, nil // the broker refuses them
+	}
+	rights := s.rights.Load()
+	for _, pattern := range patterns {
+		if err = topic.CheckPattern(pattern); err != nil {
+			break
+		}
+		switch inbox := strings.HasPrefix(pattern, topic.ReplyPrefix); {
+		case inbox && !rights.Sends() && !rights.Receives():
+			err = s.forbid(wire.RightSubscribe, "inbox", pattern)
+		case inbox && s.kind != loggedIn: // without users, nobody is another
+		case inbox && s.space.inboxes.claim(pattern, s.principal(), s.broker.HasSubscriber(pattern)):
+			claimed = append(claimed, pattern)
+		case inbox:
+			err = wire.Errorf(wire.Forbidden, "inbox %q is another's", pattern)
+		case topic.Reserved(pattern) && rights.Admin.Cover(">"): // the broker says what is wrong with it
+		case !rights.Subscribe.Cover(pattern):
+			err = s.forbid(wire.RightSubscribe, "all of pattern", pattern)
+		}
+		if err != nil {
+			break
+		}
+	}
+	if err != nil {
+		s.space.inboxes.release(claimed)
+		return nil, err
+	}
+	return claimed, nil
+}
+
+// subscription checks the patterns that a live flow is given later.
+type subscription struct {
+	broker.LiveFlow
+	session *Session
+
+	mu      sync.Mutex // covers the rest
+	claimed []string
+	closed  bool
+}
+
+func (f *subscription) SetPatterns(patterns []string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	unused, err := f.session.claimPatterns(patterns)
+	if err != nil {
+		return err
+	}
+	if err = f.LiveFlow.SetPatterns(patterns); err == nil && !f.closed {
+		f.claimed, unused = unused, f.claimed
+	}
+	f.session.space.inboxes.release(unused)
+	return err
+}
+
+func (f *subscription) Close() {
+	f.LiveFlow.Close()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.session.space.inboxes.release(f.claimed)
+	f.claimed, f.closed = nil, true
+}
