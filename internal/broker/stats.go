@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,12 @@ type counters struct {
 	syncNanoseconds                                       atomic.Uint64
 	syncs                                                 [len(SyncBuckets{})]atomic.Uint64
 	delivered, deliveredBytes, redelivered                atomic.Uint64
+
+	disk struct {
+		sync.Mutex
+		bytes int64
+		until time.Time // when to measure again
+	}
 
 	checkpointed atomic.Uint64 // the last journal generation that a checkpoint covers
 	untidy       atomic.Bool   // another checkpoint would free space
@@ -98,8 +105,7 @@ func (b *Broker) Stats() Stats {
 	return s
 }
 
-// Figures returns all but the connections and the disk in use, which the node knows. Its cost does
-// not grow with the number of sinks.
+// Figures returns all but the connections, which the node knows. It visits no sink.
 func (b *Broker) Figures() (wire.Figures, SyncBuckets) {
 	c, stats := &b.counters, b.Stats()
 	backlog, settled, deadLettered := b.queueHost.Totals()
@@ -109,7 +115,8 @@ func (b *Broker) Figures() (wire.Figures, SyncBuckets) {
 			Delivered: c.delivered.Load(), DeliveredBytes: c.deliveredBytes.Load(), Redelivered: c.redelivered.Load(),
 			Settled: settled, DeadLettered: deadLettered, Dropped: stats.Dropped, SyncNanoseconds: c.syncNanoseconds.Load(),
 		},
-		Subscriptions: stats.Subscriptions, Backlog: backlog.Count, BacklogBytes: backlog.Bytes, DiskFreeBytes: stats.DiskRoomBytes,
+		Subscriptions: stats.Subscriptions, Backlog: backlog.Count, BacklogBytes: backlog.Bytes,
+		DiskUsedBytes: b.recentDiskBytes(), DiskFreeBytes: stats.DiskRoomBytes,
 	}
 	var buckets SyncBuckets
 	for i := range buckets {
@@ -120,6 +127,18 @@ func (b *Broker) Figures() (wire.Figures, SyncBuckets) {
 	defer b.catalog.mu.RUnlock()
 	f.Logs, f.Queues, f.Caches = b.catalog.byKind[logKind].Len(), b.catalog.byKind[queueKind].Len(), b.catalog.byKind[cacheKind].Len()
 	return f, buckets
+}
+
+// recentDiskBytes spends at most a hundredth of the time on looking at files, however many there are.
+func (b *Broker) recentDiskBytes() int64 {
+	recent := &b.counters.disk
+	recent.Lock()
+	defer recent.Unlock()
+	if began := time.Now(); !began.Before(recent.until) {
+		recent.bytes = b.DiskBytes()
+		recent.until = began.Add(100 * time.Since(began))
+	}
+	return recent.bytes
 }
 
 // EachBacklog calls visit with every queue's name and number of unsettled messages. visit must be

@@ -24,7 +24,7 @@ type Status struct {
 	JobPorts    JobPorts `json:"job_ports,omitzero"` // zero if they are off
 
 	Namespace string `json:"namespace"`
-	// These two are left out for a user who may not monitor.
+	// Figures need the right to monitor the namespace, and Node the right to monitor all of them.
 	Figures *Figures     `json:"figures,omitempty"`
 	Node    *NodeFigures `json:"node,omitempty"`
 }
@@ -43,7 +43,7 @@ type Figures struct {
 	Backlog      int64 `json:"backlog"`
 	BacklogBytes int64 `json:"backlog_bytes"`
 
-	DiskUsedBytes int64 `json:"disk_used_bytes"` // by the namespace's files, the journal and the reserve included
+	DiskUsedBytes int64 `json:"disk_used_bytes"` // as the quota counts them: without the journal
 	DiskFreeBytes int64 `json:"disk_free_bytes"` // that publishes may still take
 }
 

@@ -1,0 +1,16 @@
+package limit
+
+import "time"
+
+// Configuration and metrics.
+const (
+	ConfigFileBytes = 16 << 20
+	// MetricNamespaces have series of their own. Any further ones are summed up.
+	MetricNamespaces = 50
+	// MetricQueues, the deepest of the node, have series of their own.
+	MetricQueues = 100
+	// Scrapes of the metrics may run at once.
+	Scrapes = 4
+	// Profile bounds a recording of the CPU, or a trace.
+	Profile = 5 * time.Minute
+)
