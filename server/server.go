@@ -72,6 +72,8 @@ type Options struct {
 	AllowAnonymous bool
 	// MaxNamespaces bounds the namespaces, the default one included.
 	MaxNamespaces int
+	// Declare lists the queues, logs and caches that Start makes, or updates to match.
+	Declare []Declaration
 	// Version is what the status and the metrics give as the broker's version.
 	Version string
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,28 +94,10 @@ func choiceFlag[T ~string](cmd *cobra.Command, target *T, name, usage string, ch
 
 func formatSize(size int64) string { return humanize.IBytes(uint64(max(size, 0))) }
 
-var groupedDigits = regexp.MustCompile(`^\d{1,3}([,_]\d{3})+$`)
-
-// parseCount is always decimal: the flag library would read 010 as 8.
-func parseCount(text string) (int64, error) {
-	if groupedDigits.MatchString(text) {
-		text = strings.NewReplacer(",", "", "_", "").Replace(text)
-	}
-	count, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || count < 0 {
-		return 0, errors.New("write a whole number, 0 or more")
-	}
-	return count, nil
-}
-
-const day = 24 * time.Hour
-
-func formatDuration(d time.Duration) string {
-	if d > 0 && d%day == 0 {
-		return fmt.Sprintf("%dd", d/day)
-	}
-	return strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1)
-}
+var (
+	parseCount     = quantity.ParseCount
+	formatDuration = quantity.FormatDuration
+)
 
 // formatAge leaves out what is too fine to matter.
 func formatAge(age time.Duration) string {

@@ -14,10 +14,15 @@ type version struct {
 	Platform string `json:"platform"`
 }
 
-// currentVersion is what the Go tool stamped: a release's tag, or one made from the commit.
+// stamped is set by scripts/dist.sh.
+var stamped string
+
+// currentVersion is otherwise what the Go tool found: a release's tag, or one made from the commit.
 func currentVersion() version {
 	v := version{"(devel)", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+	if stamped != "" {
+		v.Version = stamped
+	} else if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		v.Version = build.Main.Version
 	}
 	return v

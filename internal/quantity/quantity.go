@@ -57,3 +57,17 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	}
 	return time.Time{}, errors.New(`write a time such as 2026-03-14, "2026-03-14 09:30" or 2026-03-14T09:30:00Z, or an age such as 15m`)
 }
+
+var groupedDigits = regexp.MustCompile(`^\d{1,3}([,_]\d{3})+$`)
+
+// ParseCount is always decimal: the flag library would read 010 as 8.
+func ParseCount(text string) (int64, error) {
+	if groupedDigits.MatchString(text) {
+		text = strings.NewReplacer(",", "", "_", "").Replace(text)
+	}
+	count, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || count < 0 {
+		return 0, errors.New("write a whole number, 0 or more")
+	}
+	return count, nil
+}

@@ -1,0 +1,163 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/server"
+)
+
+const (
+	variablePrefix = "SLUICE_"
+	fileVariable   = variablePrefix + "CONFIG"
+)
+
+// layer is a source of settings. A later one wins.
+type layer int
+
+const (
+	defaultLayer layer = iota
+	appConfigLayer
+	fileLayer
+	variableLayer
+	flagLayer
+)
+
+// origin says where a setting was given.
+type origin struct {
+	layer layer
+	place string // the file and line, the variable or the flag
+	texts []string
+}
+
+// Load reads the file that flags or SLUICE_CONFIG name, then the variables, then flags, which may be nil.
+func Load(flags *Flags) (*Config, error) {
+	flags = cmp.Or(flags, &Flags{})
+	c := defaults()
+	if c.File = cmp.Or(flags.file, os.Getenv(fileVariable)); c.File != "" {
+		if err := c.readFile(); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.readVariables(); err != nil {
+		return nil, err
+	}
+	maps.Copy(c.origins, flags.given)
+	c.applyGiven()
+	if err := cmp.Or(c.readAppConfig(), c.chooseStorage(), c.checkTLS()); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func defaults() *Config {
+	c := &Config{origins: map[string]origin{}}
+	for _, s := range c.settings() {
+		if s.initial != "" {
+			mustSet(s, s.initial)
+		}
+	}
+	return c
+}
+
+// applyGiven sets what has an origin, whose texts were checked when it got it.
+func (c *Config) applyGiven() {
+	for _, s := range c.settings() {
+		if given, ok := c.origins[s.key]; ok {
+			mustSet(s, given.texts...)
+		}
+	}
+}
+
+func mustSet(s setting, texts ...string) {
+	if err := s.set(texts...); err != nil {
+		panic(fmt.Sprintf("%s: %v", s.key, err))
+	}
+}
+
+// readVariables takes an empty variable for one that is not set.
+func (c *Config) readVariables() error {
+	known := []string{fileVariable}
+	for _, s := range c.settings() {
+		known = append(known, s.variable())
+		text := os.Getenv(s.variable())
+		if text == "" {
+			continue
+		}
+		texts := []string{text}
+		if s.form == listForm {
+			texts = strings.Fields(strings.ReplaceAll(text, ",", " "))
+		}
+		if err := s.set(texts...); err != nil {
+			return fmt.Errorf("%s=%.100q: %w", s.variable(), text, err)
+		}
+		c.origins[s.key] = origin{variableLayer, s.variable(), texts}
+	}
+	// Clients and users' programs have SLUICE_* variables too, so an unknown one is no error.
+	for _, pair := range os.Environ() {
+		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, variablePrefix) && !slices.Contains(known, name) {
+			if near := nearest(name, known); distance(name, near) <= 2 || strings.HasPrefix(name, near+"_") {
+				c.Warnings = append(c.Warnings, fmt.Sprintf("%s is no setting, and has no effect; did you mean %s?", name, near))
+			}
+		}
+	}
+	return nil
+}
+
+// readAppConfig puts GenApp's settings under those that were given.
+func (c *Config) readAppConfig() (err error) {
+	if c.appConfig == "" {
+		return nil
+	}
+	if c.options.Jobs, err = server.ReadAppConfig(c.appConfig); err != nil {
+		return err
+	}
+	c.applyGiven()
+	usual := defaults().settings()
+	for i, s := range c.settings() {
+		if _, given := c.origins[s.key]; !given && literal(s.get()) != literal(usual[i].get()) {
+			c.origins[s.key] = origin{layer: appConfigLayer, place: c.appConfig}
+		}
+	}
+	return nil
+}
+
+// chooseStorage lets the later layer choose between a folder and memory.
+func (c *Config) chooseStorage() error {
+	data, memory := c.origins["data"], c.origins["memory"]
+	switch {
+	case !c.options.Memory:
+	case data.layer == memory.layer:
+		return fmt.Errorf("%s and %s: a broker in memory would store nothing in the data folder; choose one", data.place, memory.place)
+	case data.layer > memory.layer:
+		c.options.Memory = false
+		delete(c.origins, "memory")
+	default:
+		delete(c.origins, "data")
+	}
+	return nil
+}
+
+// checkTLS refuses settings that only look like TLS.
+func (c *Config) checkTLS() error {
+	tls := c.options.TLS
+	for _, rule := range []struct {
+		key, needs string
+		broken     bool
+	}{
+		{"tls.cert", "tls.key", tls.CertFile != "" && tls.KeyFile == ""},
+		{"tls.key", "tls.cert", tls.KeyFile != "" && tls.CertFile == ""},
+		{"tls.client_ca", "tls.cert", tls.ClientCAFile != "" && tls.CertFile == ""},
+		{"tls.require_client_cert", "tls.client_ca", tls.RequireClientCert && tls.ClientCAFile == ""},
+		{"jobs.tls", "tls.cert", c.options.Jobs.TLS && tls.CertFile == ""},
+	} {
+		if rule.broken {
+			return fmt.Errorf("%s: %s needs %s (--%s) as well", c.origins[rule.key].place, rule.key, rule.needs, setting{key: rule.needs}.flag())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// TOML returns what is in effect, and from where, as a file that has the same effect from any folder.
+func (c *Config) TOML() []byte {
+	var out bytes.Buffer
+	out.WriteString("# What is in effect, and from where. A key that is commented out is not set here.\n")
+	current := ""
+	for _, s := range c.settings() {
+		key := s.key
+		if section, rest, found := strings.Cut(key, "."); found {
+			if key = rest; section != current {
+				fmt.Fprintf(&out, "\n[%s]\n", section)
+			}
+			current = section
+		}
+		value, isSet := c.inEffect(s)
+		line := key + " = " + literal(value)
+		if !isSet {
+			line = "# " + line
+		}
+		place := strconv.Quote(cmp.Or(c.origins[s.key].place, "default")) // a file's name may hold a line break
+		fmt.Fprintf(&out, "%-44s # %s\n", line, place[1:len(place)-1])
+	}
+	for _, sink := range c.options.Declare {
+		kind, settings := sinkSettings(&sink)
+		blank := blankSink(kind)
+		_, usual := sinkSettings(&blank)
+		fmt.Fprintf(&out, "\n[[%s]]\n", kind)
+		for i, s := range settings {
+			if value := literal(s.get()); value != literal(usual[i].get()) {
+				fmt.Fprintf(&out, "%s = %s\n", s.key, value)
+			}
+		}
+	}
+	return out.Bytes()
+}
+
+// inEffect returns a setting's value, and whether a file could state it without changing anything.
+func (c *Config) inEffect(s setting) (value any, canState bool) {
+	value, from := s.get(), c.origins[s.key].layer
+	switch {
+	case from == defaultLayer && s.usual != "":
+		return s.usual, false
+	case value == "", from == appConfigLayer, s.key == "data" && c.options.Memory:
+		return value, false
+	case s.isPath:
+		if absolute, err := filepath.Abs(value.(string)); err == nil {
+			return absolute, true
+		}
+	}
+	return value, true
+}
+
+// literal writes a value in TOML.
+func literal(value any) string {
+	var out strings.Builder
+	if err := toml.NewEncoder(&out).SetTablesInline(true).Encode(map[string]any{"v": value}); err != nil {
+		return fmt.Sprint(value)
+	}
+	return strings.TrimSpace(strings.TrimPrefix(out.String(), "v = "))
+}
