@@ -38,6 +38,9 @@ func (b *Broker) admit(s *span, flags wire.BatchFlags, direct bool, journalBytes
 			return s.count, err
 		}
 	}
+	if len(s.claims) > 0 {
+		return b.admitReports(s)
+	}
 	count = s.count
 	if memoryBytes > 0 && b.memoryUsed()+memoryBytes > b.budgets.sinks.Limit() {
 		if count = 1; !b.admitsWhenTight(s) {
@@ -125,6 +128,15 @@ func (s *span) cost() (diskBytes, memoryBytes int64) {
 		diskBytes, memoryBytes = diskBytes+onDisk, memoryBytes+inMemory
 	}
 	return diskBytes, memoryBytes
+}
+
+// copies returns what a run weighs in closing a journal file early. The jobs' text is copied to memory
+// until its checkpoint, so a quarter of a file of reports closes it.
+func (t *target) copies(recordBytes int) int {
+	if t.kind == jobKind {
+		return 1 + recordBytes/(segment.TailRunBytes/2)
+	}
+	return 1
 }
 
 func (t *target) cost(count, recordBytes int) (diskBytes, memoryBytes int64) {

@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 	"sync"
 
 	"github.com/tidwall/btree"
 
+	"github.com/sluicemq/sluice/internal/job"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -18,6 +20,8 @@ type catalog struct {
 	expiring map[sinkName]listing       // those with limits that the clock must enforce
 	awaited  map[sinkName]*sink.Waiters // flows that wait for a sink to be made
 	ended    error
+
+	jobs *job.Board // set once; it can be watched before the first report makes it a sink
 }
 
 type listing struct {
@@ -26,6 +30,7 @@ type listing struct {
 }
 
 func (c *catalog) init() {
+	c.jobs = job.NewBoard()
 	c.expiring, c.awaited = map[sinkName]listing{}, map[sinkName]*sink.Waiters{}
 }
 
@@ -74,13 +79,18 @@ func (c *catalog) lookUp(name sinkName, id uint64) sink.Sink {
 	return nil
 }
 
+func pageSize(count int) (int, error) {
+	if count < 0 || count > limit.ListPage {
+		return 0, wire.Errorf(wire.Invalid, "a page holds from 1 to %d entries", limit.ListPage)
+	}
+	return cmp.Or(count, limit.ListPage), nil
+}
+
 // list describes up to count sinks of a kind, in the order of their names, from the one behind after.
 func list[S sink.Sink, Info any](c *catalog, k kind, after string, count int, describe func(S) Info) ([]Info, error) {
-	if count < 0 || count > limit.ListPage {
-		return nil, wire.Errorf(wire.Invalid, "a page holds from 1 to %d entries", limit.ListPage)
-	}
-	if count == 0 {
-		count = limit.ListPage
+	count, err := pageSize(count)
+	if err != nil {
+		return nil, err
 	}
 	var sinks []S
 	c.mu.RLock()
@@ -90,7 +100,7 @@ func list[S sink.Sink, Info any](c *catalog, k kind, after string, count int, de
 		}
 		return len(sinks) < count
 	})
-	err := c.ended
+	err = c.ended
 	c.mu.RUnlock()
 	infos := make([]Info, len(sinks))
 	for i, s := range sinks {
@@ -133,6 +143,7 @@ func (c *catalog) close(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ended = cause
+	c.jobs.Close(cause)
 	for k := range c.byKind {
 		for _, l := range c.byKind[k].Values() {
 			l.sink.Close(cause)

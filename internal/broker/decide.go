@@ -14,6 +14,7 @@ func (b *Broker) decide(p *plan, batch wire.Batch, direct bool) (aborted bool) {
 	now, receipts, flags := b.now(), 0, batch.Flags
 	oversize := int64(max(len(batch.Records)-b.options.JournalFileBytes, 0)) // the margin allows for a usual file
 	var later []span                                                         // set aside, once a span has been split, so that its rest can come next
+	b.overlay.jobs.Begin(flags&wire.Atomic != 0)
 	for i := 0; i < len(p.spans) || len(later) > 0; i++ {
 		if i == len(p.spans) {
 			p.spans, later = append(p.spans, later[0]), later[1:]
@@ -37,6 +38,7 @@ func (b *Broker) decide(p *plan, batch wire.Batch, direct bool) (aborted bool) {
 		} else if s.err != nil && flags&wire.Atomic != 0 {
 			p.spans = append(p.spans, later...)
 			b.overlay.ids.Undo(receipts)
+			b.overlay.jobs.Undo()
 			b.abort(p, i)
 			aborted = true
 			break
@@ -110,6 +112,9 @@ func (s *span) split(count int) (first, rest span) {
 	first, rest = *s, *s
 	first.records, first.count = s.records[:size], count
 	rest.records, rest.count = s.records[size:], s.count-count
+	if len(s.claims) > 0 {
+		first.claims, rest.claims = s.claims[:count], s.claims[count:]
+	}
 	return first, rest
 }
 

@@ -45,7 +45,7 @@ func (b *Broker) sequenceCreate(d *definition, owner *Owner) error {
 	if err := b.overlay.checkDeadLetters(d); err != nil {
 		return err
 	}
-	if len(b.overlay.targets) >= limit.Sinks {
+	if b.overlay.userSinks() >= limit.Sinks && !d.Jobs {
 		return wire.Errorf(wire.Limit, "there are %d logs, queues and caches, which is the limit", limit.Sinks)
 	}
 	b.overlay.lastID++

@@ -20,10 +20,11 @@ const (
 	logKind kind = iota
 	queueKind
 	cacheKind
+	jobKind // there is one such sink, and users do not see it
 	kinds
 )
 
-func (k kind) String() string { return [kinds]string{"log", "queue", "cache"}[k] }
+func (k kind) String() string { return [kinds]string{"log", "queue", "cache", "sink"}[k] }
 
 // sinkName identifies a sink to users.
 type sinkName struct {
@@ -41,23 +42,27 @@ func (n sinkName) check() error {
 }
 
 func (n sinkName) missing() error {
-	return wire.Errorf([kinds]wire.Code{wire.NoLog, wire.NoQueue, wire.NoCache}[n.kind], "there is no %v", n)
+	return wire.Errorf([kinds]wire.Code{wire.NoLog, wire.NoQueue, wire.NoCache, wire.NoJob}[n.kind], "there is no %v", n)
 }
 
 // ownTopic returns the topic that the sink attracts whatever its patterns say. A cache has none.
+// The sink of jobs has a prefix instead, which the router knows.
 func (n sinkName) ownTopic() string {
 	return [kinds]string{logKind: n.name, queueKind: wire.QueuePrefix + n.name}[n.kind]
 }
 
-// implicit returns the definition of a log or queue that is made on first use.
+// implicit returns the definition of a sink that is made on first use.
 func (n sinkName) implicit() *definition {
+	if n.kind == jobKind {
+		return &definition{Jobs: true}
+	}
 	if n.kind == queueKind {
 		return &definition{Queue: &wire.QueueConfig{Name: n.name}}
 	}
 	return &definition{Log: &wire.LogConfig{Name: n.name}}
 }
 
-// definition is a sink's settings, as the journal and the state hold them in JSON. One of the three
+// definition is a sink's settings, as the journal and the state hold them in JSON. One of the
 // kinds is set. Once it is sequenced it is never changed in place.
 type definition struct {
 	ID    uint64            `json:"id"` // never used again
@@ -65,6 +70,7 @@ type definition struct {
 	Log   *wire.LogConfig   `json:"log,omitempty"`
 	Queue *wire.QueueConfig `json:"queue,omitempty"`
 	Cache *wire.CacheConfig `json:"cache,omitempty"`
+	Jobs  bool              `json:"jobs,omitempty"`
 }
 
 // basics are the settings that every kind has.
@@ -77,6 +83,8 @@ type basics struct {
 
 func (d *definition) basics() basics {
 	switch {
+	case d.Jobs:
+		return basics{sinkName: jobSink}
 	case d.Queue != nil:
 		return basics{sinkName{queueKind, d.Queue.Name}, d.Queue.Patterns, d.Queue.Memory, false}
 	case d.Cache != nil:
@@ -95,7 +103,7 @@ func (d *definition) encode() []byte {
 
 func decodeDefinition(encoded []byte) (*definition, error) {
 	d := &definition{}
-	if err := json.Unmarshal(encoded, d); err != nil || d.Log == nil && d.Queue == nil && d.Cache == nil {
+	if err := json.Unmarshal(encoded, d); err != nil || d.Log == nil && d.Queue == nil && d.Cache == nil && !d.Jobs {
 		return nil, fmt.Errorf("a sink's definition is of a kind that this Sluice does not know: %.200q", encoded)
 	}
 	return d, nil
@@ -125,6 +133,8 @@ func (d *definition) complete() error {
 		}
 	}
 	switch b.kind {
+	case jobKind:
+		return nil
 	case queueKind:
 		return queue.Complete(d.Queue)
 	case cacheKind:

@@ -50,7 +50,7 @@ func (e *entry) append(run wire.Run, s *span, memory bool) {
 			}
 			e.operations = binary.AppendUvarint(e.operations, t.ID)
 			diskBytes, memoryBytes := t.cost(run.Count, len(run.Records))
-			e.copies, e.diskBytes, e.memoryBytes = e.copies+1, e.diskBytes+diskBytes, e.memoryBytes+memoryBytes
+			e.copies, e.diskBytes, e.memoryBytes = e.copies+t.copies(len(run.Records)), e.diskBytes+diskBytes, e.memoryBytes+memoryBytes
 		}
 	}
 	if e.copies > before {

@@ -32,6 +32,8 @@ type Options struct {
 	// JournalFileBytes is how much one checkpoint covers. By default it follows from the sizes of the
 	// memory and the disk.
 	JournalFileBytes int
+	// JobExpiry is how long a job is kept after its last report. The default is a week.
+	JobExpiry time.Duration
 	// Now is the clock that stamps messages and decides what has expired.
 	Now func() time.Time
 	// OnIdle is called when work has ended and the broker has let go of its memory.
@@ -58,6 +60,9 @@ func (o *Options) complete() error {
 	o.MaxMessageBytes = cmp.Or(o.MaxMessageBytes, limit.DefaultMessageBytes)
 	if o.MaxMessageBytes < 1 || o.MaxMessageBytes > limit.MaxMessageBytes {
 		return fmt.Errorf("the message size limit must be from 1 byte to %d MiB", limit.MaxMessageBytes>>20)
+	}
+	if o.JobExpiry = cmp.Or(o.JobExpiry, limit.DefaultJobExpiry); o.JobExpiry < 0 {
+		return errors.New("the expiry of jobs cannot be negative")
 	}
 	o.MemoryBytes = cmp.Or(o.MemoryBytes, limit.DefaultMemory)
 	if o.MemoryBytes < limit.MinMemory {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"github.com/sluicemq/sluice/internal/dedupe"
+	"github.com/sluicemq/sluice/internal/job"
 	"github.com/sluicemq/sluice/internal/log"
 	"github.com/sluicemq/sluice/internal/queue"
 	"github.com/sluicemq/sluice/internal/sink"
@@ -18,6 +19,7 @@ type overlay struct {
 	targets        map[sinkName]*target
 	producers      map[string]*producer
 	outcomeBytes   int
+	jobs           *job.Ledger
 	ids            dedupe.IDs
 	durableSources map[string]int   // how many durable queues name each dead-letter queue
 	endedQueues    map[string]int64 // temporary ones, and the uptime at which they ended
@@ -57,6 +59,14 @@ func (b *Broker) removeTarget(t *target) {
 	delete(b.overlay.targets, t.sinkName)
 	b.overlay.countSource(t.definition, -1)
 	b.router.removeTarget(t)
+}
+
+// userSinks counts the logs, queues and caches.
+func (o *overlay) userSinks() int {
+	if o.targets[jobSink] != nil {
+		return len(o.targets) - 1
+	}
+	return len(o.targets)
 }
 
 func (o *overlay) countSource(d *definition, step int) {
@@ -113,5 +123,6 @@ func (b *Broker) resetOverlay() {
 		o.outcomeBytes += p.Bytes()
 	}
 	o.ids.Expire(now)
+	b.resumeJobs()
 	b.deleteOwnerless()
 }

@@ -189,6 +189,8 @@ func (b *Broker) makeMissing(p *plan, records []byte, by *Publisher) (made []*ta
 	for i := range p.spans {
 		if s := &p.spans[i]; s.err != nil && (s.err.Code == wire.NoLog || s.err.Code == wire.NoQueue) {
 			s.err = cmp.Or(refusals[string(s.topic())], s.err)
+		} else if s.err != nil && s.err.Code == wire.NoJob {
+			s.err = cmp.Or(refusals[jobSink.ownTopic()], s.err)
 		}
 	}
 	return made

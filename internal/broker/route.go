@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/dedupe"
+	"github.com/sluicemq/sluice/internal/job"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/live"
 	"github.com/sluicemq/sluice/internal/topic"
@@ -24,6 +25,7 @@ type plan struct {
 	targets  []*target
 	liveSets []*topic.Set[*live.Subscription]
 	keys     []dedupe.Key
+	claims   job.Claims
 	missing  []sinkName // to be made before the batch is routed again
 
 	permit                   func(topic, reply []byte) error
@@ -44,6 +46,7 @@ type span struct {
 	targets  []*target // the one that gives the offset is first
 	liveSets []*topic.Set[*live.Subscription]
 	key      *dedupe.Key // of the idempotency id
+	claims   []job.Claim // one for each message, if they are reports
 	handling
 
 	// The verdict.
@@ -61,8 +64,9 @@ type matches struct {
 
 // handling is what, besides their receivers, the messages of a span have in common.
 type handling struct {
-	push  bool
-	alone bool // as a message with an idempotency id is
+	push   bool
+	report bool // of any job
+	alone  bool // as a message with an idempotency id is
 	// These decide where a queue keeps the messages.
 	priority    uint8
 	mortal      bool
@@ -79,6 +83,7 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	p.spans, p.targets, p.liveSets, p.keys, p.missing = p.spans[:0], p.targets[:0], p.liveSets[:0], p.keys[:0], p.missing[:0]
+	p.claims.Reset()
 	p.sinkVersion, p.liveVersion, p.count = r.sinkVersion, r.liveVersion, 0
 	var (
 		record    wire.Record
@@ -104,16 +109,24 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 		if p.permit != nil && err == nil && (!sameReceivers || len(reply) > 0) {
 			err = p.permit(record.Topic, reply)
 		}
+		if how.report = isReport(record.Topic); how.report && err == nil {
+			err, sameReceivers, lastTopic = p.claim(r.jobs, &record, how), true, nil
+		}
 		if !sameReceivers && err == nil {
 			// A push depends on its very topic, and not only on what that matches.
 			sameReceivers, lastTopic = p.match(r, record.Topic) && !record.Push, record.Topic
 		}
 		if err == nil && open != nil && sameReceivers && how == open.handling && len(open.records)+size <= spanBytes {
 			open.records, open.count = open.records[:len(open.records)+size], open.count+1
+			if how.report && r.jobs != nil {
+				open.claims = p.claims.List[len(p.claims.List)-open.count:]
+			}
 		} else {
 			p.spans = append(p.spans, span{records: records[:size], count: 1, handling: how})
 			open = &p.spans[len(p.spans)-1]
-			if err == nil {
+			if err == nil && how.report {
+				err = p.addressReport(open, r.jobs, &record, id, canMake)
+			} else if err == nil {
 				err = p.address(open, &record, id, canMake && !b.options.NoImplicit)
 			}
 			if err != nil {
@@ -167,10 +180,7 @@ func (p *plan) address(s *span, record *wire.Record, id []byte, canMake bool) er
 	start = len(p.liveSets)
 	p.liveSets = append(p.liveSets, p.matched.live...)
 	s.liveSets = p.liveSets[start:]
-	if len(id) > 0 {
-		p.keys = append(p.keys, dedupe.KeyOf(record.Topic, id))
-		s.key = &p.keys[len(p.keys)-1]
-	}
+	p.identify(s, record, id)
 	switch reserved := topic.Reserved(record.Topic); {
 	case !reserved && (owned || !record.Push), reserved && owned && !record.Push:
 		return nil
@@ -183,6 +193,36 @@ func (p *plan) address(s *span, record *wire.Record, id []byte, canMake bool) er
 		return nil
 	}
 	return wire.Errorf(wire.BadTopic, "topic %q starts with #, which is reserved", record.Topic)
+}
+
+func (p *plan) identify(s *span, record *wire.Record, id []byte) {
+	if len(id) > 0 {
+		p.keys = append(p.keys, dedupe.KeyOf(record.Topic, id))
+		s.key = &p.keys[len(p.keys)-1]
+	}
+}
+
+// claim checks a report, here so that the sequencer need not. jobs is nil before the first report.
+func (p *plan) claim(jobs *target, record *wire.Record, how handling) error {
+	if how.push || how.mortal || how.delay > 0 {
+		return wire.Errorf(wire.Invalid, "a job's report cannot be pushed to a log, or have a delay or a time to live")
+	}
+	var seed uint64
+	if jobs != nil {
+		seed = jobs.Epoch
+	}
+	return p.claims.Add(record.Topic[len(wire.JobPrefix):], record.Payload, seed)
+}
+
+// addressReport is address for a report, which no pattern can match.
+func (p *plan) addressReport(s *span, jobs *target, record *wire.Record, id []byte, canMake bool) error {
+	if jobs == nil {
+		return p.need(jobSink, canMake)
+	}
+	p.targets = append(p.targets, jobs)
+	s.targets, s.claims = p.targets[len(p.targets)-1:], p.claims.List[len(p.claims.List)-1:]
+	p.identify(s, record, id)
+	return nil
 }
 
 func (p *plan) need(name sinkName, canMake bool) error {
@@ -224,6 +264,7 @@ func (p *plan) resolve() (owned bool) {
 // release drops what p borrowed, and returns it to the pool.
 func (p *plan) release() {
 	clear(p.spans)
+	p.claims.Reset()
 	p.permit = nil
 	plans.Put(p)
 }

@@ -15,7 +15,8 @@ import (
 type router struct {
 	mu            sync.RWMutex
 	sinks         topic.Table[link]
-	sinkVersion   uint64 // changes only while Broker.mu is held too
+	jobs          *target // takes every topic under wire.JobPrefix, and nothing else does; nil until it is made
+	sinkVersion   uint64  // changes only while Broker.mu is held too
 	live          topic.Table[*live.Subscription]
 	liveVersion   uint64
 	subscriptions map[*live.Subscription][]string
@@ -64,6 +65,9 @@ func (r *router) replaceTarget(t *target, d *definition) {
 }
 
 func (r *router) link(t *target) {
+	if t.kind == jobKind {
+		r.jobs = t
+	}
 	if own := t.ownTopic(); own != "" {
 		r.sinks.AddLiteral(own, link{t, ownTopic})
 	}
@@ -73,6 +77,9 @@ func (r *router) link(t *target) {
 }
 
 func (r *router) unlink(t *target) {
+	if t.kind == jobKind {
+		r.jobs = nil
+	}
 	r.sinks.RemoveLiteral(t.ownTopic(), link{t, ownTopic})
 	for _, pattern := range t.patterns {
 		r.sinks.Remove(patternLink(t, pattern))

@@ -29,6 +29,8 @@ func (b *Broker) applyDefinition(d *definition, saved map[string][]byte) error {
 
 func (b *Broker) newSink(d *definition, home sink.Home) (sink.Sink, error) {
 	switch {
+	case d.Jobs:
+		return b.catalog.jobs, b.catalog.jobs.Attach(home, d.Epoch)
 	case d.Queue != nil:
 		return queue.New(home, &b.queueHost, *d.Queue), nil
 	case d.Cache != nil:

@@ -97,7 +97,7 @@ func (b *Broker) Stats() Stats {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s.Syncs, s.Sinks, s.Producers = b.pipeline.writes, len(b.overlay.targets), len(b.overlay.producers)
+	s.Syncs, s.Sinks, s.Producers = b.pipeline.writes, b.overlay.userSinks(), len(b.overlay.producers)
 	s.DiskRoomBytes = max(b.space.usable-b.space.unmeasured-b.space.promised, 0)
 	b.router.mu.RLock()
 	defer b.router.mu.RUnlock()

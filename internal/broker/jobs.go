@@ -1,0 +1,166 @@
+package broker
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/job"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// A report is a message on wire.JobPrefix and the job's id, so any Publisher can send one. The methods
+// here that change a job return once the change is durable.
+
+// jobSink names the one sink that holds a namespace's jobs. The first report makes it.
+var jobSink = sinkName{jobKind, "jobs"}
+
+// mergeErrorTicks spaces out the logging of a job that cannot be read.
+const mergeErrorTicks = 240
+
+func isReport(name []byte) bool {
+	return len(name) > 0 && name[0] == '#' && bytes.HasPrefix(name, []byte(wire.JobPrefix))
+}
+
+// ReportJob publishes one report, which it borrows.
+func (b *Broker) ReportJob(id string, report []byte) error {
+	if err := job.CheckID(id); err != nil {
+		return err
+	}
+	return b.publishOne(job.AppendRecord(nil, id, report), 0)
+}
+
+// CancelJob reports _cancel for a job that exists.
+func (b *Broker) CancelJob(id string) error {
+	if _, err := b.catalog.jobs.Info(id, 0); err != nil {
+		return err
+	}
+	return b.ReportJob(id, []byte(`{"`+wire.JobCancel+`":true}`))
+}
+
+// DeleteJob forgets a job. Its watchers stay, and a later report starts it anew.
+func (b *Broker) DeleteJob(id string) error {
+	if err := job.CheckID(id); err != nil {
+		return err
+	}
+	return b.change(func() error {
+		change, err := b.overlay.jobs.Remove(id)
+		b.changeJobs(change)
+		return err
+	})
+}
+
+// NewQuestionID returns a number from 1 to 2^53 that it never returns again, also after a restart.
+func (b *Broker) NewQuestionID() (id uint64, err error) {
+	err = b.change(func() error {
+		if b.overlay.targets[jobSink] == nil {
+			if err := b.sequenceCreate(jobSink.implicit(), nil); err != nil {
+				return err
+			}
+		}
+		var change []byte
+		id, change = b.overlay.jobs.Ask()
+		b.changeJobs(change)
+		return nil
+	})
+	return id, err
+}
+
+// changeJobs journals a change that the ledger has made, if there is one. The caller holds mu.
+func (b *Broker) changeJobs(change []byte) {
+	if change != nil {
+		b.pipeline.durable.change(b.overlay.targets[jobSink].ID, change)
+	}
+}
+
+// JobState hands over all that is known of a job.
+func (b *Broker) JobState(id string) (state wire.JobState, err error) {
+	now := b.options.Now().UnixNano()
+	info, err := b.catalog.jobs.Info(id, now)
+	if err != nil {
+		return state, err
+	}
+	_, err = b.pass(int(info.Bytes), func() (_ *buffer.Buffer, err error) {
+		state, err = b.catalog.jobs.State(id, now)
+		return nil, err
+	})
+	return state, err
+}
+
+// Jobs describes up to count jobs whose ids sort behind after. A count of 0 is a whole page.
+func (b *Broker) Jobs(after string, count int) ([]wire.JobInfo, error) {
+	count, err := pageSize(count)
+	if err != nil {
+		return nil, err
+	}
+	return b.catalog.jobs.List(after, count, b.options.Now().UnixNano())
+}
+
+// JobCount returns how many jobs there are.
+func (b *Broker) JobCount() int { return b.catalog.jobs.Len() }
+
+// WatchJob opens the flow that wire.JobOptions describes. The job need not exist yet. Call Next without
+// waiting for wake: the start of the flow is ready at once.
+func (b *Broker) WatchJob(id string, wake func()) (Flow, error) {
+	w, err := b.catalog.jobs.Watch(id, b.budgets.live, wake)
+	if err != nil {
+		return nil, err
+	}
+	return gated{w, b}, nil
+}
+
+// admitReports returns how many of the span's reports their jobs take, or else refuses the first.
+// Nothing may refuse them afterwards, since the ledger has counted them. The caller holds mu.
+func (b *Broker) admitReports(s *span) (count int, refusal *wire.Error) {
+	if b.catalog.jobs.Overloaded() {
+		return s.count, wire.Errorf(wire.Busy, "reports come faster than the disk can merge them into their jobs")
+	}
+	for i := range s.claims {
+		if refusal = b.overlay.jobs.Admit(&s.claims[i], b.overlay.time); refusal != nil && i > 0 {
+			return i, nil
+		} else if refusal != nil {
+			return 1, refusal
+		}
+	}
+	return s.count, nil
+}
+
+// resumeJobs is resetOverlay's part for jobs. Whoever asked a question has lost the connection on which
+// the answer would come, so all are closed.
+func (b *Broker) resumeJobs() {
+	now := b.options.Now().UnixNano()
+	b.overlay.jobs = b.catalog.jobs.Ledger(now)
+	b.changeJobs(b.overlay.jobs.CloseQuestions(math.MaxInt64, now))
+	b.submit(step{})
+}
+
+// tendJobs journals what the clock has ended, and merges the pieces of jobs.
+func (b *Broker) tendJobs(t *ticks) {
+	merged, err := b.catalog.jobs.Merge(b.options.JournalFileBytes / 2)
+	if err != nil && t.count >= t.quiet {
+		b.options.Logger.Error("cannot compact a job", "error", err)
+		t.quiet = t.count + mergeErrorTicks
+	}
+	// One change asks for each checkpoint. More would keep the broker from the rest that brings it on.
+	generation := b.counters.checkpointed.Load() + 1
+	save := merged.Blocked || merged.Unsaved && generation != t.generation
+	for more := save || b.JobCount() > 0; more; save = false {
+		more = false
+		// What cannot be journalled now is found again at the next tick.
+		b.startChange(func() error {
+			now := b.options.Now().UnixNano()
+			b.changeJobs(b.overlay.jobs.CloseQuestions(now, now))
+			expired := b.overlay.jobs.Expire(now, b.options.JobExpiry)
+			b.changeJobs(expired)
+			if more = expired != nil; save {
+				b.changeJobs(job.Save())
+				t.generation = generation
+			}
+			if save && merged.Blocked && len(b.pipeline.closed) == 0 {
+				b.submit(step{})
+				b.roll(0, false)
+			}
+			return nil
+		}, func(error) {})
+	}
+}

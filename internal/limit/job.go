@@ -1,0 +1,36 @@
+package limit
+
+import "time"
+
+// Jobs.
+const (
+	Jobs       = 200_000 // in one namespace
+	JobIDBytes = TopicBytes - len("#job/")
+
+	JobReportBytes = 8 << 20
+	JobReportDepth = 100 // of objects and arrays, counting the report itself
+
+	JobFields = 1_000
+	// JobBytes bounds the names and latest values of one job's fields, and its open questions.
+	JobBytes = 8 << 20
+	// AllJobFields bounds the fields of all jobs together, since each takes some memory.
+	AllJobFields = 4_000_000
+	// A job at its limits still has this much room for being cancelled and for how its program ended.
+	JobSpareFields = 16
+	JobSpareBytes  = 64 << 10
+
+	JobTextBytes = 512_000 // the last that are kept
+	JobProcesses = 100     // the last that are kept
+	JobQuestions = 64      // open in one job
+	// JobStatusBytes is how much of its status a job shows in lists.
+	JobStatusBytes = 64
+
+	DefaultJobExpiry = 7 * 24 * time.Hour
+	// JobQuestionTime is the longest that a question stays open.
+	JobQuestionTime = 7 * 24 * time.Hour
+
+	// JobWatcherBytes of reports may wait for a watcher. Past it, the watcher gets a new state.
+	JobWatcherBytes = 4 << 20
+	// JobPieces bounds the stored pieces of all jobs that wait to be merged. Past it reports get BUSY.
+	JobPieces = 4_000_000
+)
