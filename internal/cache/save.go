@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/segment"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -22,6 +23,7 @@ type saving struct {
 	first         uint64
 	bytes         int64 // from first on
 	expiredBefore int64
+	lost uint64 // messages that a repair had to pass over
 	off           bool // for a memory-only cache
 
 	checkpoints uint64
@@ -52,8 +54,14 @@ func (c *Cache) load(name string) error {
 		if err != nil {
 			return err
 		}
-		if got.Len() == 0 || got.First != ids.First {
-			return wire.Errorf(wire.Damaged, "no file holds message %d of %s", ids.First, name)
+		if got.Len() == 0 {
+			got = segment.Range{First: ids.End, End: ids.End}
+		}
+		if got.First != ids.First {
+			if !c.stream.Repairing() {
+				return wire.Errorf(wire.Damaged, "no file holds message %d of %s; %s", ids.First, name, disk.Remedy)
+			}
+			c.saving.lost, c.saving.rewrite = c.saving.lost+got.First-ids.First, true
 		}
 		for rest := runs.B; len(rest) > 0; {
 			run := runOf(rest)
@@ -67,6 +75,9 @@ func (c *Cache) load(name string) error {
 	c.saving.off = c.config.Memory
 	return nil
 }
+
+// Lost implements sink.Folding.
+func (c *Cache) Lost() uint64 { return c.saving.lost }
 
 // Checkpoint implements sink.Sink. It copies nothing: the stream borrows the messages, which never change.
 func (c *Cache) Checkpoint(out *sink.Checkpoint) {

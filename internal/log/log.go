@@ -31,6 +31,7 @@ type Log struct {
 	memory bool
 	epoch  uint64
 	stream *segment.Stream
+	gaps gaps
 
 	mu               sync.Mutex // covers the rest
 	config           wire.LogConfig
@@ -53,7 +54,7 @@ func New(home sink.Home, config wire.LogConfig, epoch uint64) *Log {
 		name := string(d.Bytes())
 		l.positions[name] = int64(d.Uint())
 	}
-	home.Saved = nil
+	l.gaps, home.Saved = decodeGaps(home.Saved[gapsPart]), nil
 	l.home = home
 	return l
 }
@@ -81,7 +82,7 @@ func (l *Log) Next() uint64 { return l.stream.Next() }
 func (l *Log) bounds() (first, next uint64) {
 	next = l.stream.Next()
 	if most := uint64(l.config.MaxCount); most > 0 && next-l.first > most {
-		return next - most, next
+		return l.gaps.last(most, l.first, next), next
 	}
 	return l.first, next
 }
@@ -171,6 +172,9 @@ func (l *Log) Checkpoint(c *sink.Checkpoint) {
 		change.Keep, offsets = segment.Ranges{{First: first, End: math.MaxUint64}}, wire.AppendUints(nil, first, next)
 	}
 	c.Streams, c.State[l.home.Key(offsetsPart)] = append(c.Streams, change), offsets
+	if len(l.gaps) > 0 {
+		c.State[l.home.Key(gapsPart)] = l.gaps.encode(first)
+	}
 	if l.positionsChanged {
 		for _, name := range slices.Sorted(maps.Keys(l.positions)) {
 			positions = wire.AppendUints(wire.AppendBytes(positions, name), uint64(l.positions[name]))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/segment"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -60,7 +61,7 @@ func (l *Log) Read(o wire.ReadOptions, wake func()) (*Reader, wire.ReadStart, er
 	case o.Offset != nil:
 		r.next = uint64(*o.Offset)
 	case o.Last != nil:
-		r.next = next - min(uint64(*o.Last), next-first)
+		r.next = l.gaps.last(uint64(*o.Last), first, next)
 	case !o.Time.IsZero():
 		r.notBefore = max(int64(o.Time.Sub(time.Unix(0, 0))), 0) // Sub saturates; UnixNano would wrap
 		if err := r.seekTime(first, next); err != nil {
@@ -117,7 +118,7 @@ func (r *Reader) Next(maxBytes int) (*buffer.Buffer, error) {
 			}
 			continue
 		}
-		want := segment.Range{First: min(max(r.next, first), r.end), End: min(next, r.end)}
+		want := segment.Range{First: min(r.log.gaps.pass(max(r.next, first)), r.end), End: min(next, r.end)}
 		want.End = want.First + min(want.Len(), r.left)
 		frame, got, err := r.log.read(want, maxBytes)
 		if err != nil {
@@ -168,7 +169,7 @@ func (l *Log) read(want segment.Range, maxBytes int) (*buffer.Buffer, segment.Ra
 	case first > want.First:
 		err = nil
 	case err == nil:
-		err = wire.Errorf(wire.Damaged, "no file holds offset %d of log %q", want.First, l.name)
+		err = wire.Errorf(wire.Damaged, "no file holds offset %d of log %q; %s", want.First, l.name, disk.Remedy)
 	}
 	return nil, got, err
 }
@@ -184,6 +185,9 @@ func (l *Log) Pick(offset uint64) (*buffer.Buffer, error) {
 		}
 		if offset < first {
 			return nil, wire.Errorf(wire.Gone, "offset %d of log %q was removed; its first offset is %d", offset, l.name, first)
+		}
+		if end := l.gaps.pass(offset); end > offset {
+			return nil, wire.Errorf(wire.Gone, "offset %d of log %q was lost to damage; the log goes on at %d", offset, l.name, end)
 		}
 		frame, _, err := l.read(segment.Range{First: offset, End: offset + 1}, 0)
 		if frame != nil {

@@ -26,7 +26,7 @@ func (l *Log) Expired(now int64) (change []byte, err error) {
 	}
 	if maxAge := min(int64(wire.Duration(config.MaxAgeMs)), now); maxAge > 0 && now >= known.youngUntil {
 		if offset, err = l.stream.SeekTime(now - maxAge); err == nil && offset <= first {
-			known.youngUntil = min(l.timeOf(first), now) + maxAge
+			known.youngUntil = min(l.timeOf(l.gaps.pass(first)), now) + maxAge
 		}
 	}
 	if config.MaxBytes > 0 && next != known.smallUntil && err == nil {
@@ -71,10 +71,10 @@ func (l *Log) Info() wire.LogInfo {
 	if bytes, err := l.stream.BytesFrom(first); err == nil {
 		info.Bytes = bytes
 	}
-	if stored := l.timeOf(first); stored != 0 {
+	if stored := l.timeOf(l.gaps.pass(first)); stored != 0 {
 		info.FirstTime = time.Unix(0, stored).UTC()
 	}
-	if stored := l.timeOf(next - 1); stored != 0 {
+	if stored := l.timeOf(l.gaps.last(1, first, next)); stored != 0 {
 		info.LastTime = time.Unix(0, stored).UTC()
 	}
 	return info

@@ -32,11 +32,7 @@ func (q *Queue) Append(run sink.Run) {
 	a := stored{record: run.Records}.attributes()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	number := laneFor(&q.config, a.Priority, a.Delay)
-	if run.DeadLetters && q.config.BatchSize == 0 {
-		number = deadLane
-	}
-	l := q.ledger.lane(number)
+	l := q.laneOf(&run, a)
 	if q.memory {
 		run.Bytes = slices.Clone(run.Bytes)
 		q.chargeMemory(len(run.Bytes) + segment.TailRunBytes)
@@ -51,13 +47,20 @@ func (q *Queue) Append(run sink.Run) {
 			q.d.wake(run.Time + int64(wire.Duration(q.config.MaxWaitMs)))
 		}
 	} else if l.mortal = l.mortal || a.TTL > 0 || q.config.TTLMs > 0; l.delayed() {
-		q.d.wake(run.Time + int64(shortestDelay(number)))
+		q.d.wake(run.Time + int64(shortestDelay(l.number)))
 	} else if l.mortal {
 		q.d.wake(run.Time + headEvery)
 	}
-	if number == 0 {
+	if l.number == 0 {
 		q.early.dropBefore(l.next)
 	}
+}
+
+func (q *Queue) laneOf(run *sink.Run, a wire.Attributes) *lane {
+	if run.DeadLetters && q.config.BatchSize == 0 {
+		return q.ledger.lane(deadLane)
+	}
+	return q.ledger.lane(laneFor(&q.config, a.Priority, a.Delay))
 }
 
 func (q *Queue) chargeMemory(bytes int) {

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/segment"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -124,7 +125,7 @@ func (s *shelf) read(name string) error {
 	runs := buffer.Get(int(min(s.missed.bytes, int64(maxBytes))))
 	got, err := s.missed.lane.stream.Read(runs, want, maxBytes)
 	if err == nil && (got.Len() == 0 || got.First != want.First) {
-		err = wire.Errorf(wire.Damaged, "no file holds message %d of queue %q", uint64(s.missed.lane.number)<<idBits|want.First, name)
+		err = wire.Errorf(wire.Damaged, "no file holds message %d of queue %q; %s", uint64(s.missed.lane.number)<<idBits|want.First, name, disk.Remedy)
 	}
 	if err != nil {
 		runs.Release()

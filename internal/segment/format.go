@@ -159,5 +159,5 @@ func decodeExtent(value []byte) (e *extent, stream StreamID, file fileID, err er
 
 // damage names the file, the position, the sink and the ids.
 func (e *extent) damage(position int64, ids Range, what string) error {
-	return disk.Damage(e.file.id.name(), position, "%s; it holds messages %d to %d of %s", what, ids.First, ids.End-1, e.stream.name)
+	return disk.Damage(e.file.id.name(), position, "%s; it holds messages %d to %d of %s; %s", what, ids.First, ids.End-1, e.stream.name, disk.Remedy)
 }

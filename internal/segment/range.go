@@ -46,3 +46,34 @@ func (rs Ranges) count(r Range) (n uint64) {
 func (r Range) clip(other Range) Range {
 	return Range{max(r.First, other.First), min(r.End, other.End)}
 }
+
+// With adds r, which starts no earlier than the last range does, and joins the two if they touch.
+func (rs Ranges) With(r Range) Ranges {
+	if n := len(rs); n > 0 && rs[n-1].End >= r.First {
+		rs[n-1].End = max(rs[n-1].End, r.End)
+		return rs
+	}
+	return append(rs, r)
+}
+
+// Without returns the parts of r that are not in others.
+func (r Range) Without(others Ranges) (rest Ranges) {
+	for _, other := range others.touching(r) {
+		if r.First < other.First {
+			rest = append(rest, Range{r.First, other.First})
+		}
+		r.First = other.End
+	}
+	if r.First < r.End {
+		rest = append(rest, r)
+	}
+	return rest
+}
+
+// Len returns the number of ids.
+func (rs Ranges) Len() (n uint64) {
+	for _, r := range rs {
+		n += r.Len()
+	}
+	return n
+}

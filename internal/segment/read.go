@@ -2,25 +2,22 @@ package segment
 
 import (
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
+const (
+	badIndex = "an index fails its checksum"
+	badBlock = "a block fails its checksum"
+)
+
 // readAt fills b from e's file. A file that is short, gone or unreadable is damage to ids.
 func (s *Store) readAt(e *extent, b []byte, position int64, ids Range) error {
 	err := s.handles.read(e.file, b, position)
-	switch {
-	case errors.Is(err, io.EOF):
-		return e.damage(position, ids, "the file was shortened")
-	case errors.Is(err, fs.ErrNotExist):
-		return e.damage(position, ids, "the file is missing")
-	case err != nil && !errors.Is(err, disk.ErrFull):
-		return e.damage(position, ids, fmt.Sprintf("it cannot be read (%v)", err))
+	if err != nil && !errors.Is(err, disk.ErrFull) {
+		return e.damage(position, ids, describe(err))
 	}
 	return err
 }
@@ -35,7 +32,7 @@ func (s *Store) index(e *extent) (index, error) {
 		return nil, err
 	}
 	if disk.Checksum(0, x) != e.indexSum {
-		return nil, e.damage(e.indexPosition, e.Range, "an index fails its checksum")
+		return nil, e.damage(e.indexPosition, e.Range, badIndex)
 	}
 	s.indexes.Add(e, x)
 	return x, nil
@@ -54,7 +51,7 @@ func (s *Store) readBlocks(e *extent, dst *buffer.Buffer, x index) (int, error) 
 		b := x.at(i)
 		data := raw[b.position-first.position:][:b.size]
 		if disk.Checksum(0, data) != b.sum {
-			return i, e.damage(b.position, Range{b.first, b.end()}, "a block fails its checksum")
+			return i, e.damage(b.position, Range{b.first, b.end()}, badBlock)
 		}
 		dst.B = append(dst.B, data...) // closes a gap before it, if there is one
 	}

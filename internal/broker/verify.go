@@ -1,0 +1,85 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/queue"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/state"
+)
+
+// Damage is a place where stored bytes fail their check.
+type Damage struct {
+	disk.Fault
+	// Sink is such as `log "orders"`. It is empty for the journal and the state, which serve all sinks.
+	Sink string `json:"sink,omitempty"`
+	// The messages from First up to, but without, End lie there: a log's offsets, or a queue's ids.
+	// Some may have been settled or removed since.
+	First uint64 `json:"first,omitempty"`
+	End   uint64 `json:"end,omitempty"`
+}
+
+func (d Damage) String() string {
+	text := fmt.Sprintf("file %s, byte %d: %s", d.File, d.Position, d.What)
+	if d.Sink == "" {
+		return text
+	}
+	return fmt.Sprintf("%s; it holds messages %d to %d of %s", text, d.First, d.End-1, d.Sink)
+}
+
+// Verify reads every block and index that holds something acknowledged before the call, while the
+// broker goes on working. It starts with a checkpoint, and pins the files as Snapshot does. progress
+// may be nil; it is called after each file, and can slow the work by waiting. An error says that the
+// check was not finished.
+func (b *Broker) Verify(ctx context.Context, progress func(doneBytes, totalBytes int64)) ([]Damage, error) {
+	snapshot, err := b.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer snapshot.Close()
+	files := make(map[string]SnapshotFile, len(snapshot.Files))
+	for _, f := range snapshot.Files {
+		files[f.Name] = f
+	}
+	encoded, err := io.ReadAll(io.NewSectionReader(files[state.FileName], 0, files[state.FileName].Size))
+	if err != nil {
+		return nil, err
+	}
+	saved, err := state.Salvage(nil, encoded)
+	if err != nil {
+		return nil, err
+	}
+	store, err := segment.Open(nil, saved.State, b.options.JournalFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	survey := segment.Survey{Store: store, Progress: progress, Read: func(name string, p []byte, position int64) error {
+		_, err := files[name].ReadAt(p, position)
+		return err
+	}}
+	err = survey.Run(ctx)
+	select {
+	case <-b.closing: // a closed broker's files read as missing
+		return nil, errClosing
+	default:
+		return nameFaults(saved.State, survey.Faults), err
+	}
+}
+
+// nameFaults puts the faults in the terms that users know.
+func nameFaults(saved *state.State, faults []segment.Fault) (damage []Damage) {
+	for _, f := range faults {
+		name := fmt.Sprintf("sink number %d", f.Stream.Sink)
+		if d, err := decodeDefinition(saved.Get(definitionKey(f.Stream.Sink))); err == nil {
+			name = d.basics().String()
+		}
+		ids := queue.PublicIDs(f.Stream.Lane, f.IDs) // other sinks have only lane 0
+		damage = append(damage, Damage{f.Fault, name, ids.First, ids.End})
+	}
+	return damage
+}
+
+func definitionKey(id uint64) string { return fmt.Sprintf(definitionPrefix+"%016x", id) }
