@@ -218,15 +218,7 @@ func (r *Report) RequireID() error {
 }
 
 // CheckID returns an error unless id is 1 to limit.JobIDBytes of UTF-8 without control characters.
-func CheckID[T wire.Text](id T) error {
-	if len(id) == 0 || len(id) > limit.JobIDBytes {
-		return wire.Errorf(wire.BadTopic, "a job's id must be from 1 to %d bytes, not %d", limit.JobIDBytes, len(id))
-	}
-	if topic.Check(id) != nil {
-		return wire.Errorf(wire.BadTopic, "a job's id must be UTF-8 without control characters, which %q is not", id)
-	}
-	return nil
-}
+func CheckID[T wire.Text](id T) error { return topic.CheckJob(id) }
 
 // AppendRecord appends the message that reports object for a job whose id has passed CheckID.
 func AppendRecord[T wire.Text](dst []byte, id T, object []byte) []byte {

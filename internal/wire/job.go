@@ -86,3 +86,15 @@ type JobState struct {
 type JobOptions struct {
 	Job string `json:"job"`
 }
+
+// JobSteps reads such a flow as two kinds of step: a state, which replaces all that came before it, and
+// a report. The zero value is at the flow's start.
+type JobSteps struct{ hadState bool }
+
+// At returns the step at the cursor, if there is one. The state of a job that does not exist is nil.
+func (s *JobSteps) At(c *Cursor) (object []byte, isState, ok bool) {
+	isState = c.Flags&(Snapshot|Complete) != 0
+	ok = !c.Empty || isState && !s.hadState
+	s.hadState = c.Flags&Snapshot != 0
+	return c.Payload, isState, ok
+}

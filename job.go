@@ -1,0 +1,153 @@
+package sluice
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// JobInfo describes a job as it is now.
+type JobInfo struct {
+	ID               string
+	Created, Updated time.Time // the times of its first and last report
+	Reports          int64     // that watchers were shown
+	Progress         *float64  // the latest _progress, if that is a number
+	Status           string    // the start of the latest _status
+	Cancelled        bool
+	// Running says that "sluice job run" has started the program, and still gives signs of life.
+	Running bool
+	// ExitStatus is set once such a program has ended.
+	ExitStatus *int
+	Questions  int   // that are open
+	Bytes      int64 // of fields and text
+	Watchers   int
+}
+
+// Job is all that is known of a job.
+type Job struct {
+	JobInfo
+	// State is the job's reports folded into one JSON object, as a new watcher would get it.
+	State json.RawMessage
+	// Processes are the reports with _pid, _app, _where and _what, which watchers do not get.
+	Processes []json.RawMessage
+}
+
+// JobEvent is one step of [Client.WatchJob].
+type JobEvent struct {
+	// IsState says that Report is the job's whole state, and replaces all that came before.
+	IsState bool
+	// Report is a JSON object, which the caller may keep. It is nil in the state of a job that does not
+	// exist: not yet, or no longer.
+	Report json.RawMessage
+}
+
+// JobTopic returns the topic of a job's reports, for sending many through a [Stream] or as direct messages.
+func JobTopic(id string) string { return wire.JobPrefix + id }
+
+// ReportJob sends a report, which makes the job if needed, and waits until it is stored. A string, a
+// []byte or a [json.RawMessage] is taken to be JSON already, and anything else is encoded. It must
+// come to an object, which needs no _uuid. Errors mean what they do for [Client.Publish].
+func (c *Client) ReportJob(ctx context.Context, id string, report any) error {
+	if err := public(topic.CheckJob(id)); err != nil {
+		return err
+	}
+	object, err := encodeReport(report)
+	if err == nil {
+		_, err = c.Publish(ctx, JobTopic(id), object)
+	}
+	return err
+}
+
+func encodeReport(report any) ([]byte, error) {
+	switch report := report.(type) {
+	case string:
+		return []byte(report), nil
+	case []byte:
+		return report, nil
+	case json.RawMessage:
+		return report, nil
+	}
+	var object bytes.Buffer
+	encoder := json.NewEncoder(&object)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(report); err != nil {
+		return nil, refuse(wire.Invalid, "the report cannot be JSON: %v", err)
+	}
+	return object.Bytes(), nil
+}
+
+// WatchJob yields a job's state and then each later report, with no gap or repeat, until the loop or ctx
+// ends. The job need not exist yet. A new state follows a reconnect, falling too far behind, and the
+// job's deletion or expiry. An error is the last thing yielded.
+func (c *Client) WatchJob(ctx context.Context, id string) iter.Seq2[JobEvent, error] {
+	return func(yield func(JobEvent, error) bool) {
+		watch := func(control *conn) error {
+			var steps wire.JobSteps
+			visit := func(cursor *wire.Cursor) error {
+				if object, isState, ok := steps.At(cursor); ok && !yield(JobEvent{isState, bytes.Clone(object)}, nil) {
+					return io.EOF
+				}
+				return nil
+			}
+			return control.follow(ctx, "FLOW.JOB", wire.JobOptions{Job: id}, func(_ *flow, frame []byte) error { return c.walk(ctx, frame, visit) })
+		}
+		err := public(topic.CheckJob(id))
+		if err == nil {
+			err = c.persist(ctx, watch)
+		}
+		if !errors.Is(err, io.EOF) {
+			yield(JobEvent{}, err)
+		}
+	}
+}
+
+// Job returns a job's state, or fails with [ErrNoJob].
+func (c *Client) Job(ctx context.Context, id string) (Job, error) {
+	var state wire.JobState
+	err := public(topic.CheckJob(id))
+	if err == nil {
+		err = c.query(ctx, &state, "JOB.GET", id)
+	}
+	if err != nil {
+		return Job{}, err
+	}
+	return Job{publicJobInfo(state.JobInfo), state.State, state.Processes}, nil
+}
+
+// Jobs describes all jobs, sorted by id.
+func (c *Client) Jobs(ctx context.Context) ([]JobInfo, error) {
+	return list(ctx, c, "JOB.LIST", func(info wire.JobInfo) (JobInfo, string) { return publicJobInfo(info), info.ID })
+}
+
+// CancelJob reports _cancel for a job that exists, after which its program's reports are ignored. It is
+// for a watcher, such as "sluice job run", to stop the program.
+func (c *Client) CancelJob(ctx context.Context, id string) error {
+	return c.changeJob(ctx, "JOB.CANCEL", id)
+}
+
+// DeleteJob forgets a job. Its watchers stay, and a later report starts it anew.
+func (c *Client) DeleteJob(ctx context.Context, id string) error {
+	return c.changeJob(ctx, "JOB.DELETE", id)
+}
+
+func (c *Client) changeJob(ctx context.Context, verb, id string) error {
+	if err := public(topic.CheckJob(id)); err != nil {
+		return err
+	}
+	return c.execute(ctx, verb, id)
+}
+
+func publicJobInfo(info wire.JobInfo) JobInfo {
+	return JobInfo{
+		ID: info.ID, Created: time.UnixMilli(info.CreatedMs), Updated: time.UnixMilli(info.UpdatedMs), Reports: info.Reports,
+		Progress: info.Progress, Status: info.Status, Cancelled: info.Cancelled, Running: info.Running, ExitStatus: info.ExitStatus,
+		Questions: info.Questions, Bytes: info.Bytes, Watchers: info.Watchers,
+	}
+}
