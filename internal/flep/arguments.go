@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/quantity"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -31,10 +32,21 @@ type arguments struct {
 // quoted shows the start of a client's word in an error.
 func quoted(word []byte) string {
 	const most = 60
+	if start := string(word[:min(len(word), most)]); access.IsToken(start) || access.IsScoped(start) {
+		return "(a token)"
+	}
 	if len(word) > most {
 		return fmt.Sprintf("%q...", word[:most])
 	}
 	return fmt.Sprintf("%q", word)
+}
+
+// show is quoted for a word of this command.
+func (a *arguments) show(word []byte) string {
+	if a.command.is(secret) {
+		return "a word"
+	}
+	return quoted(word)
 }
 
 func (a *arguments) fail(err error) {
@@ -53,7 +65,7 @@ func (a *arguments) more() bool { return len(a.rest) > 0 }
 // end returns the first failure. Words left over are one.
 func (a *arguments) end() error {
 	if a.more() {
-		a.misused("%s is one argument too many", quoted(a.rest[0]))
+		a.misused("%s is one argument too many", a.show(a.rest[0]))
 	}
 	return a.err
 }
@@ -110,7 +122,7 @@ func (a *arguments) accept(keyword string) bool {
 	return found
 }
 
-func (a *arguments) unknownKeyword() { a.misused("%s is not known here", quoted(a.option)) }
+func (a *arguments) unknownKeyword() { a.misused("%s is not known here", a.show(a.option)) }
 
 // parsed reads a word through parse, whose error says what to write instead.
 func parsed[T any](a *arguments, what string, parse func(string) (T, error)) (value T) {
@@ -124,7 +136,11 @@ func parsed[T any](a *arguments, what string, parse func(string) (T, error)) (va
 	}
 	result, err := parse(string(word))
 	if err != nil {
-		a.fail(wire.Errorf(wire.Invalid, "%s cannot be %s: %v", what, quoted(word), err))
+		shown := quoted(word)
+		if a.command.is(secret) {
+			shown = "that"
+		}
+		a.fail(wire.Errorf(wire.Invalid, "%s cannot be %s: %v", what, shown, err))
 		return value
 	}
 	return result

@@ -1,8 +1,8 @@
 package flep
 
 import (
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -15,10 +15,10 @@ func cacheCommands() []command {
 	return []command{
 		{"CACHE.CREATE", "cache " + cacheUsage, "make a cache of the last messages of each topic", 0, (*connection).createCache},
 		{"CACHE.UPDATE", "cache " + cacheUsage, "change the settings that are given", 0, (*connection).updateCache},
-		{"CACHE.INFO", "cache", "describe a cache, in JSON", 0, describeSink(theCache, (*broker.Broker).CacheInfo)},
-		{"CACHE.LIST", "[AFTER cache] [COUNT n]", "describe caches in the order of their names, in JSON", 0, listSinks(theCache, (*broker.Broker).Caches)},
+		{"CACHE.INFO", "cache", "describe a cache, in JSON", 0, describeSink(theCache, (*node.Session).CacheInfo)},
+		{"CACHE.LIST", "[AFTER cache] [COUNT n]", "describe caches in the order of their names, in JSON", 0, listSinks(theCache, (*node.Session).Caches)},
 		{"CACHE.PURGE", "cache [pattern]", "remove the topics that match, or all", 0, (*connection).purgeCache},
-		{"CACHE.DELETE", "cache", "remove a cache", 0, changeSink(theCache, (*broker.Broker).DeleteCache)},
+		{"CACHE.DELETE", "cache", "remove a cache", 0, changeSink(theCache, (*node.Session).DeleteCache)},
 	}
 }
 

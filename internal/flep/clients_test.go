@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-func (n *node) port() string {
+func (n *rig) port() string {
 	_, port, _ := net.SplitHostPort(n.addr)
 	return port
 }

@@ -22,7 +22,7 @@ type command struct {
 // A handler reads args and adds one answer. If it returns an error instead, that is the answer.
 type handler func(c *connection, args *arguments) error
 
-type traits uint8
+type traits uint16
 
 const (
 	// publishing commands add to the connection's pending batch.
@@ -40,6 +40,12 @@ const (
 	unqueued
 	// control commands run at once even inside a transaction.
 	control
+	// greeting commands run before a login.
+	greeting
+	// local commands need a login where there are users, but nothing of a namespace.
+	local
+	// secret commands may hold a password, so no error quotes their words.
+	secret
 )
 
 func (cmd *command) is(t traits) bool { return cmd != nil && cmd.traits&t != 0 }
@@ -54,12 +60,15 @@ func allCommands() []command {
 	return slices.Concat(
 		publishCommands(), transactionCommands(), logReadCommands(), liveCommands(), logCommands(),
 		queueReadCommands(), settleCommands(), queueCommands(), cacheReadCommands(), cacheCommands(),
-		generalCommands(), redisCommands(), sessionCommands(), sessionQueueCommands(),
+		loginCommands(), generalCommands(), redisCommands(), sessionCommands(), sessionQueueCommands(),
 		jobCommands(), accountCommands(), statusCommands(), backupCommands(),
 	)
 }
 
 const longestName = 24
+
+// tlsGreeting is how a TLS handshake begins. It nearly always holds a byte that ends the line, too.
+const tlsGreeting = "\x16\x03"
 
 type table struct {
 	list   []command
@@ -109,12 +118,18 @@ func (c *connection) dispatch(f *frame) {
 		if cmd, words, err = c.splitLine(line); cmd == nil && isHTTP(line) {
 			c.ending = errHTTP
 			return
+		} else if cmd == nil && c.broker == nil && bytes.HasPrefix(line, []byte(tlsGreeting)) {
+			c.ending = errTLS
+			return
 		}
 	} else if f.refusal == nil {
 		return
 	}
 	if f.refusal != nil {
 		err = f.refusal
+	}
+	if c.stranger() {
+		err = c.screen(f, cmd, err)
 	}
 	if err == nil {
 		err = c.execute(cmd, words)
@@ -145,6 +160,11 @@ func unknownCommand(name []byte) error {
 }
 
 func (c *connection) execute(cmd *command, words [][]byte) error {
+	if !c.entered {
+		if err := c.prepare(cmd); err != nil {
+			return err
+		}
+	}
 	switch {
 	case cmd.is(packed) && c.session == nil:
 		return wire.Errorf(wire.Syntax, "%s needs a SESSION first", cmd.name)
@@ -181,7 +201,9 @@ func (c *connection) proceed(err error) bool {
 
 // commandFailed answers a command, which is nil if unknown, with err.
 func (c *connection) commandFailed(cmd *command, err error) {
-	c.debug("command refused", err)
+	if cmd != nil { // an unknown one may be a password that was typed alone
+		c.debug("command refused", err)
+	}
 	if c.transaction != nil && c.transaction.spoiled == nil {
 		c.transaction.spoiled = err
 	}

@@ -1,6 +1,7 @@
 package flep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/outbox"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -27,16 +29,21 @@ var (
 	errTold = errors.New("the client was sent a final error")
 )
 
+var errTLS = wire.Errorf(wire.Protocol, "the client began a TLS handshake, and this port has no TLS")
+
 // A connection is one client. Its reader goroutine, serve, owns it, runs its commands in order and
 // cleans up. Other goroutines touch only out, flows, the wait groups, the atomics, and what deadlineMu covers.
 type connection struct {
 	server *Server
-	broker *broker.Broker
+	// broker is nil until a login. A command finds it set, unless it is a greeting or local.
+	broker *node.Session
+	visitor
 	socket net.Conn
 	id     int64
 	name   atomic.Pointer[string] // as the client gave it; logged from any goroutine
-	// ctx ends when the server begins to close or the socket fails.
-	ctx context.Context
+	// ctx ends when the server begins to close, the socket fails, or the session is withdrawn.
+	ctx    context.Context
+	cancel context.CancelFunc
 	// reading ends with ctx, or when no more input will come.
 	reading    context.Context
 	endReading context.CancelFunc
@@ -80,7 +87,7 @@ type connection struct {
 func newConnection(s *Server, socket net.Conn, id int64) *connection {
 	ctx, cancel := context.WithCancel(s.closing)
 	c := &connection{
-		server: s, broker: s.broker, socket: socket, id: id, ctx: ctx,
+		server: s, socket: socket, id: id, ctx: ctx, cancel: cancel,
 		in:     input{socket: socket, memory: &s.memory, readBytes: minReadBytes},
 		parser: parser{maxBytes: s.batchBytes + envelopeBytes},
 	}
@@ -115,7 +122,9 @@ func (c *connection) debug(what string, cause error) {
 }
 
 func (c *connection) serve() {
+	c.greet()
 	cause := c.readCommands()
+	cause = cmp.Or(c.withdrawal(), cause)
 	c.debug("connection ends", cause)
 	c.inputEnded(cause)
 	c.endConsumers(cause)
@@ -131,9 +140,7 @@ func (c *connection) serve() {
 	c.awaitBackground()
 	c.session.stop()
 	c.closePolls()
-	if c.publisher != nil {
-		c.publisher.Close()
-	}
+	c.leave()
 }
 
 // awaitBackground waits for all that the connection has started. The outbox must be closed.
@@ -173,7 +180,7 @@ func (c *connection) readCommands() error {
 
 // runFrames runs every complete command in the input.
 func (c *connection) runFrames() error {
-	for c.ending == nil {
+	for c.ending == nil && c.withdrawal() == nil {
 		f, used, err := c.parser.next(c.in.unparsed())
 		if used == 0 {
 			return err
@@ -219,6 +226,8 @@ func (c *connection) readMore() error {
 		return wire.Errorf(wire.Protocol, "the input ended inside a command, which was not run; end each line with a newline")
 	case errors.Is(err, os.ErrDeadlineExceeded) && deadline.After(now) && time.Since(deadline) > stalledBy:
 		return nil // this process was not running, so the silence may not be the client's
+	case errors.Is(err, os.ErrDeadlineExceeded) && c.stranger() && !time.Now().Before(c.loginBy):
+		return errLateLogin
 	case errors.Is(err, os.ErrDeadlineExceeded) && unfinished:
 		return wire.Errorf(wire.Timeout, "the rest of the command did not arrive in time")
 	case errors.Is(err, os.ErrDeadlineExceeded):

@@ -90,7 +90,7 @@ func (c *connection) endConsumers(cause error) {
 	halfOpen := c.mayBeHalfOpen(cause)
 	ended := c.flows.filter(func(f *flow) bool { return f.consumer != nil && (!halfOpen || !f.consumer.automatic) })
 	for _, f := range ended {
-		if c.server.closing.Err() != nil {
+		if c.server.closing.Err() != nil || c.withdrawal() != nil {
 			f.consumer.spare()
 		}
 		f.drop()

@@ -13,6 +13,8 @@ const stalledBy = 250 * time.Millisecond
 func (c *connection) readDeadline(now time.Time) time.Time {
 	var deadline time.Time
 	switch idle := c.server.options.IdleTimeout; {
+	case c.stranger():
+		deadline = c.loginBy
 	case c.session != nil && c.session.silence > 0:
 		deadline = now.Add(c.session.silence)
 	case idle < 0 || len(c.polls) > 0 || c.flows.count() > 0 || c.owner != nil:
@@ -48,7 +50,7 @@ func (c *connection) setReadDeadline(deadline time.Time) error {
 	return c.ctx.Err()
 }
 
-// interruptRead ends a read in progress. The server's closing context must be done.
+// interruptRead ends a read in progress. The connection's context, or the server's, must be done.
 func (c *connection) interruptRead() {
 	c.deadlineMu.Lock()
 	defer c.deadlineMu.Unlock()

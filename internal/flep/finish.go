@@ -26,16 +26,16 @@ func (c *connection) finish(cause error) {
 		return
 	}
 	if refusal, ok := errors.AsType[*wire.Error](cause); ok {
-		c.stopFlows()
-		c.refuse(refusal)
-		c.flushAnswers()
+		c.tellEnd(refusal)
 	}
 	if c.out.AwaitAnswered() != nil {
 		return
 	}
 	c.leases.Wait()
 	if errors.Is(cause, io.EOF) {
-		c.streamOn()
+		if c.streamOn(); c.withdrawal() != nil {
+			c.tellEnd(c.withdrawal())
+		}
 	}
 	c.session.stop()
 	c.out.AwaitQuiet(streamGrace)
@@ -44,6 +44,16 @@ func (c *connection) finish(cause error) {
 	if !errors.Is(cause, io.EOF) {
 		c.linger()
 	}
+}
+
+// tellEnd says why the connection ends. A session would take an answer for that of a command.
+func (c *connection) tellEnd(cause error) {
+	c.stopFlows()
+	if c.session != nil && c.withdrawal() != nil {
+		c.answer(func(dst []byte) []byte { return append(dst, errorPush...) })
+	}
+	c.refuse(cause)
+	c.flushAnswers()
 }
 
 // streamOn serves the flows of a client that has shut its sending side, until they or the socket end.

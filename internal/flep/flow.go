@@ -3,6 +3,7 @@ package flep
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -22,13 +23,14 @@ type format interface {
 
 // A flow pushes one of the broker's flows to the client. Once started it belongs to the outbox.
 type flow struct {
-	id       int64 // the client's, or negative for a plain command's
-	set      *flowSet
-	source   broker.Flow
-	consumer *consumer // the source, if it is one
-	stream   *outbox.Stream
-	format   format
-	window   atomic.Int64 // the bytes that the client has room for
+	id        int64 // the client's, or negative for a plain command's
+	set       *flowSet
+	source    broker.Flow
+	consumer  *consumer // the source, if it is one
+	stream    *outbox.Stream
+	format    format
+	window    atomic.Int64 // the bytes that the client has room for
+	fullSince atomic.Int64 // in Unix nanoseconds, while it has room for none
 }
 
 // noWindow is more than a connection can ever carry. Plain flows are paced by the socket alone.
@@ -40,6 +42,8 @@ type flowSet struct {
 	byID      map[int64]*flow
 	lastPlain int64         // the reader's own
 	emptied   chan struct{} // signalled when the last flow ends
+	// withdrawn is why the session has ended. Nothing is delivered once it is set.
+	withdrawn atomic.Pointer[wire.Error]
 }
 
 func (s *flowSet) count() int {
@@ -154,9 +158,11 @@ func signal(ch chan struct{}) {
 // Pull implements outbox.Source.
 func (f *flow) Pull(out *outbox.Output, maxBytes int) (more bool, err error) {
 	window := f.window.Load()
-	if window <= 0 {
+	if window <= 0 || f.set.withdrawn.Load() != nil {
+		f.fullSince.CompareAndSwap(0, time.Now().UnixNano())
 		return false, nil
 	}
+	f.fullSince.Store(0)
 	frame, err := f.source.Next(int(min(int64(maxBytes), window)))
 	if err == nil {
 		if frame == nil {
@@ -169,6 +175,12 @@ func (f *flow) Pull(out *outbox.Output, maxBytes int) (more bool, err error) {
 	}
 	f.spare()
 	return false, f.format.end(out, err)
+}
+
+// starved reports whether the client has long given no credit. Any goroutine may call it.
+func (f *flow) starved() bool {
+	since := f.fullSince.Load()
+	return since != 0 && time.Since(time.Unix(0, since)) > limit.SlowAfter
 }
 
 // Close implements outbox.Source.

@@ -5,11 +5,11 @@ import "github.com/sluicemq/sluice/internal/wire"
 func generalCommands() []command {
 	return []command{
 		{"STATS", "", "answer the broker's counters, in JSON", 0, (*connection).stats},
-		{"PING", "[text]", "answer PONG, or the text", prompt, (*connection).ping},
-		{"HELP", "[command]", "list the commands, or describe one", 0, (*connection).help},
-		{"COMMANDS", "[command]", "", 0, (*connection).help},
-		{"EXIT", "", "close the connection", control, (*connection).exit},
-		{"QUIT", "", "", control, (*connection).exit},
+		{"PING", "[text]", "answer PONG, or the text", prompt | local, (*connection).ping},
+		{"HELP", "[command]", "list the commands, or describe one", local, (*connection).help},
+		{"COMMANDS", "[command]", "", local, (*connection).help},
+		{"EXIT", "", "close the connection", control | greeting, (*connection).exit},
+		{"QUIT", "", "", control | greeting, (*connection).exit},
 	}
 }
 

@@ -2,7 +2,6 @@ package flep
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"io"
 	"net"
@@ -16,7 +15,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/broker"
-	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/node/nodetest"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -25,31 +25,32 @@ const patience = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A node is a server on a loopback port, with a broker in memory.
-type node struct {
+// A rig is a server on a loopback port, with a broker in memory.
+type rig struct {
 	*Server
+	broker   *broker.Broker // of the default namespace
+	operator *node.Session
 	t        testing.TB
 	addr     string
 	shutDown func()
 }
 
-func start(t testing.TB) *node { return startWith(t, Options{}, broker.Options{}) }
+func start(t testing.TB) *rig { return startWith(t, Options{}, broker.Options{}) }
 
 // startWith also checks, at the end, that the connections gave all their memory back.
-func startWith(t testing.TB, options Options, brokerOptions broker.Options) *node {
+func startWith(t testing.TB, options Options, brokerOptions broker.Options) *rig {
 	t.Helper()
-	brokerOptions.Disk = cmp.Or[disk.Disk](brokerOptions.Disk, disk.NewMemory(1<<30))
-	b := must(broker.Open(brokerOptions))
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	n := &node{Server: NewServer(b, options), t: t, addr: listener.Addr().String()}
+	opened := nodetest.Open(t, brokerOptions)
+	b, listener := opened.Broker, must(net.Listen("tcp", "127.0.0.1:0"))
+	n := &rig{Server: NewServer(opened.Node, options), broker: b, operator: opened.Operator, t: t, addr: listener.Addr().String()}
 	n.Serve(listener)
 	n.shutDown = sync.OnceFunc(func() {
 		b.Drain()
 		n.Close()
-		if used := b.FrameBudget().Used() + n.streamBudget.Used(); used != 0 {
+		if used := b.FrameBudget().Used() + n.streamBudget.Used() + n.lobby.budget.Used(); used != 0 {
 			t.Errorf("%d bytes are still charged", used)
 		}
-		if err := b.Close(); err != nil {
+		if err := opened.Close(); err != nil {
 			t.Error(err)
 		}
 	})
@@ -73,7 +74,7 @@ func eventually(t testing.TB, what string, reached func() bool) {
 	}
 }
 
-func (n *node) awaitConnections(count int) {
+func (n *rig) awaitConnections(count int) {
 	n.t.Helper()
 	eventually(n.t, strconv.Itoa(count)+" connections are open", func() bool { return n.Connections() == count })
 }
@@ -84,9 +85,9 @@ type client struct {
 	reader *bufio.Reader
 }
 
-func (n *node) dial() *client { return n.wrap(must(net.Dial("tcp", n.addr))) }
+func (n *rig) dial() *client { return n.wrap(must(net.Dial("tcp", n.addr))) }
 
-func (n *node) wrap(socket net.Conn) *client {
+func (n *rig) wrap(socket net.Conn) *client {
 	socket.SetDeadline(time.Now().Add(patience))
 	n.t.Cleanup(func() { socket.Close() })
 	return &client{socket, n.t, bufio.NewReader(socket)}

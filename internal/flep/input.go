@@ -188,6 +188,16 @@ func (in *input) endOverdraft() {
 	}
 }
 
+// chargeTo moves the charge for the buffer, and those to come, to other memory.
+func (in *input) chargeTo(memory *inputMemory) {
+	in.endOverdraft()
+	if in.buffer != nil {
+		in.memory.budget.Give(cap(in.buffer.B))
+		memory.budget.Take(cap(in.buffer.B))
+	}
+	in.memory = memory
+}
+
 // release drops the buffer with whatever it holds.
 func (in *input) release() {
 	in.dropBuffer()

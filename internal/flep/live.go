@@ -146,7 +146,7 @@ func (c *connection) request(args *arguments) error {
 		defer c.server.memory.budget.Give(len(payload))
 		frame, err := c.broker.Request(ctx, topic, attributes, payload)
 		if err != nil {
-			if c.ctx.Err() != nil {
+			if c.ctx.Err() != nil && c.broker.Err() == nil {
 				err = wire.Errorf(wire.Timeout, "the broker is shutting down, and no reply has come")
 			}
 			return nil, err

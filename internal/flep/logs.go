@@ -1,7 +1,7 @@
 package flep
 
 import (
-	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -14,10 +14,10 @@ func logCommands() []command {
 	return []command{
 		{"LOG.CREATE", "log " + logUsage, "make a log", 0, (*connection).createLog},
 		{"LOG.UPDATE", "log " + logUsage, "change the settings that are given", 0, (*connection).updateLog},
-		{"LOG.INFO", "log", "describe a log, in JSON", 0, describeSink(theLog, (*broker.Broker).LogInfo)},
-		{"LOG.LIST", "[AFTER log] [COUNT n]", "describe logs in the order of their names, in JSON", 0, listSinks(theLog, (*broker.Broker).Logs)},
+		{"LOG.INFO", "log", "describe a log, in JSON", 0, describeSink(theLog, (*node.Session).LogInfo)},
+		{"LOG.LIST", "[AFTER log] [COUNT n]", "describe logs in the order of their names, in JSON", 0, listSinks(theLog, (*node.Session).Logs)},
 		{"LOG.PURGE", "log [BEFORE offset]", "remove a log's messages", 0, (*connection).purgeLog},
-		{"LOG.DELETE", "log", "remove a log", 0, changeSink(theLog, (*broker.Broker).DeleteLog)},
+		{"LOG.DELETE", "log", "remove a log", 0, changeSink(theLog, (*node.Session).DeleteLog)},
 		{"LOG.SAVE", "log position offset", "remember under a name the next offset to read", 0, (*connection).savePosition},
 		{"LOG.FORGET", "log position", "remove a saved position", 0, (*connection).forgetPosition},
 	}

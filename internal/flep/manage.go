@@ -3,8 +3,8 @@ package flep
 import (
 	"slices"
 
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -67,7 +67,7 @@ func (s settings[Config]) update(c *connection, args *arguments, update func(str
 }
 
 // changeSink is a command that takes only a name, and answers +OK.
-func changeSink(noun string, change func(*broker.Broker, string) error) handler {
+func changeSink(noun string, change func(*node.Session, string) error) handler {
 	return func(c *connection, args *arguments) error {
 		name := args.name(noun)
 		if err := args.end(); err != nil {
@@ -77,7 +77,7 @@ func changeSink(noun string, change func(*broker.Broker, string) error) handler 
 	}
 }
 
-func describeSink[Info any](noun string, describe func(*broker.Broker, string) (Info, error)) handler {
+func describeSink[Info any](noun string, describe func(*node.Session, string) (Info, error)) handler {
 	return func(c *connection, args *arguments) error {
 		name := args.name(noun)
 		if err := args.end(); err != nil {
@@ -91,7 +91,7 @@ func describeSink[Info any](noun string, describe func(*broker.Broker, string) (
 	}
 }
 
-func listSinks[Info any](noun string, list func(b *broker.Broker, after string, count int) ([]Info, error)) handler {
+func listSinks[Info any](noun string, list func(b *node.Session, after string, count int) ([]Info, error)) handler {
 	return func(c *connection, args *arguments) error {
 		after, count := "", int64(limit.ListPage)
 		for args.more() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -28,7 +29,7 @@ type strictFlow struct {
 	err   error
 }
 
-func subscribeStrictly(b *broker.Broker, options wire.LiveOptions, wake func(), cutOff func(error)) (broker.Flow, error) {
+func subscribeStrictly(b *node.Session, options wire.LiveOptions, wake func(), cutOff func(error)) (broker.Flow, error) {
 	f := &strictFlow{cutOff: cutOff}
 	f.mu.Lock()
 	defer f.mu.Unlock()

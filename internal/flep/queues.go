@@ -1,8 +1,8 @@
 package flep
 
 import (
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -18,13 +18,13 @@ func queueCommands() []command {
 		{"QUEUE.CREATE", "queue " + queueUsage, "make a queue", 0, (*connection).createQueue},
 		{"QUEUE.UPDATE", "queue settings", "change the settings that are given, which are those of QUEUE.CREATE", 0, (*connection).updateQueue},
 		{"QUEUE.USE", "queue [settings]", "make a queue as its first use would, and leave an existing one alone", 0, (*connection).useQueue},
-		{"QUEUE.INFO", "queue", "describe a queue, in JSON", 0, describeSink(theQueue, (*broker.Broker).QueueInfo)},
-		{"QUEUE.LIST", "[AFTER queue] [COUNT n]", "describe queues in the order of their names, in JSON", 0, listSinks(theQueue, (*broker.Broker).Queues)},
+		{"QUEUE.INFO", "queue", "describe a queue, in JSON", 0, describeSink(theQueue, (*node.Session).QueueInfo)},
+		{"QUEUE.LIST", "[AFTER queue] [COUNT n]", "describe queues in the order of their names, in JSON", 0, listSinks(theQueue, (*node.Session).Queues)},
 		{"QUEUE.PAUSE", "queue", "stop a queue's deliveries", 0, pauseQueue(true)},
 		{"QUEUE.RESUME", "queue", "let a paused queue deliver again", 0, pauseQueue(false)},
 		{"QUEUE.REDRIVE", "queue [COUNT n]", "move dead letters back to where they came from; answers how many", 0, (*connection).redrive},
-		{"QUEUE.PURGE", "queue", "remove a queue's messages", 0, changeSink(theQueue, (*broker.Broker).PurgeQueue)},
-		{"QUEUE.DELETE", "queue", "remove a queue", 0, changeSink(theQueue, (*broker.Broker).DeleteQueue)},
+		{"QUEUE.PURGE", "queue", "remove a queue's messages", 0, changeSink(theQueue, (*node.Session).PurgeQueue)},
+		{"QUEUE.DELETE", "queue", "remove a queue", 0, changeSink(theQueue, (*node.Session).DeleteQueue)},
 	}
 }
 
@@ -104,7 +104,7 @@ func (c *connection) useQueue(args *arguments) error {
 }
 
 func pauseQueue(paused bool) handler {
-	return changeSink(theQueue, func(b *broker.Broker, name string) error {
+	return changeSink(theQueue, func(b *node.Session, name string) error {
 		return b.UpdateQueue(name, func(config *wire.QueueConfig) error {
 			config.Paused = paused
 			return nil

@@ -275,7 +275,7 @@ func TestTemporaryQueueEndsWithItsConnection(t *testing.T) {
 
 func TestQueuesAndCachesSurviveARestart(t *testing.T) {
 	path := t.TempDir()
-	run := func(session func(*node)) {
+	run := func(session func(*rig)) {
 		d := must(disk.OpenDir(path))
 		defer d.Close()
 		n := startWith(t, Options{}, broker.Options{Disk: d})
@@ -283,7 +283,7 @@ func TestQueuesAndCachesSurviveARestart(t *testing.T) {
 		session(n)
 	}
 	var old string
-	run(func(n *node) {
+	run(func(n *rig) {
 		n.enqueue("done", "fetched", "consumed")
 		c := n.dial()
 		r := c.fetch("COUNT 2", "*[… fetched]")
@@ -300,7 +300,7 @@ func TestQueuesAndCachesSurviveARestart(t *testing.T) {
 			+OK
 			+… consumed`)
 	})
-	run(func(n *node) {
+	run(func(n *rig) {
 		n.dial().script("> QUEUE.ACK q " + old + `
 			-STALE 1 of 1 …
 			> QUEUE.FETCH q COUNT 9 FULL

@@ -16,14 +16,13 @@ const redisVersion = "7.0.0"
 // redisCommands are those that Redis tools and libraries send unasked.
 func redisCommands() []command {
 	return []command{
-		{"HELLO", "[2|3 [AUTH user password] [SETNAME name]]", "", unqueued, (*connection).hello},
-		{"AUTH", "[user] password", "", 0, (*connection).auth},
-		{"ECHO", "text", "", 0, (*connection).echo},
-		{"SELECT", "0", "", 0, (*connection).selectDatabase},
-		{"INFO", "[section]...", "", 0, (*connection).info},
-		{"CLIENT", "ID | GETNAME | SETNAME name | SETINFO attribute value", "", 0, (*connection).client},
-		{"COMMAND", "[COUNT | DOCS [command]... | INFO [command]...]", "", 0, (*connection).describeCommands},
-		{"CONFIG", "GET pattern...", "", 0, (*connection).config},
+		{"HELLO", "[2|3 [AUTH [namespace/]user password] [SETNAME name]]", "", unqueued | greeting | secret, (*connection).hello},
+		{"ECHO", "text", "", local, (*connection).echo},
+		{"SELECT", "0", "", local, (*connection).selectDatabase},
+		{"INFO", "[section]...", "", local, (*connection).info},
+		{"CLIENT", "ID | GETNAME | SETNAME name | SETINFO attribute value", "", local, (*connection).client},
+		{"COMMAND", "[COUNT | DOCS [command]... | INFO [command]...]", "", local, (*connection).describeCommands},
+		{"CONFIG", "GET pattern...", "", local, (*connection).config},
 	}
 }
 
@@ -34,11 +33,11 @@ func (c *connection) hello(args *arguments) error {
 	} else if c.style.resp3 {
 		version = 3
 	}
+	var login []string
 	for args.more() {
 		switch string(args.keyword()) {
 		case "AUTH":
-			args.word("the user")
-			args.word("the password")
+			login = []string{string(args.word("the user")), string(args.word("the password"))}
 		case "SETNAME":
 			name = args.word("the name")
 		default:
@@ -50,6 +49,11 @@ func (c *connection) hello(args *arguments) error {
 	}
 	if err := c.setName(name); err != nil {
 		return err
+	}
+	if login != nil {
+		if err := c.authenticate(login[0], login[1]); err != nil {
+			return err
+		}
 	}
 	c.style.resp3 = version == 3
 	c.answer(func(dst []byte) []byte {
@@ -72,14 +76,6 @@ func (c *connection) setName(name []byte) error {
 	return nil
 }
 
-// auth accepts everybody, as the broker has no users.
-func (c *connection) auth(args *arguments) error {
-	if args.word("the password"); args.more() {
-		args.word("the password")
-	}
-	return c.okUnless(args.end())
-}
-
 func (c *connection) echo(args *arguments) error {
 	text := args.word("the text")
 	if err := args.end(); err != nil {
@@ -91,7 +87,7 @@ func (c *connection) echo(args *arguments) error {
 
 func (c *connection) selectDatabase(args *arguments) error {
 	if args.number("the database", 0, anyNumber) != 0 {
-		return wire.Errorf(wire.Invalid, "there is only database 0")
+		return wire.Errorf(wire.Invalid, "there is only database 0; USE chooses a namespace")
 	}
 	return c.okUnless(args.end())
 }

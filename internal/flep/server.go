@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -28,18 +28,21 @@ type Options struct {
 	TransferTimeout time.Duration
 	// ShutdownTimeout is how long Close waits for clients to take their answers.
 	ShutdownTimeout time.Duration
-	MaxConnections  int
+	// LoginTimeout is the time that a connection has to log in, if it must.
+	LoginTimeout   time.Duration
+	MaxConnections int
 }
 
 var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
 
-// Server serves FLEP connections for a broker, which it does not own. It is safe for concurrent
+// Server serves FLEP connections for a node, which it does not own. It is safe for concurrent
 // use, and Close stops it.
 type Server struct {
-	broker       *broker.Broker
+	node         *node.Node
 	options      Options
 	commands     table
 	memory       inputMemory
+	lobby        inputMemory // in place of memory, for connections that have yet to log in
 	streamBudget *buffer.Budget
 
 	messageBytes, batchBytes int // the largest of each
@@ -55,20 +58,22 @@ type Server struct {
 }
 
 // NewServer returns a server that serves nothing yet.
-func NewServer(b *broker.Broker, options Options) *Server {
+func NewServer(n *node.Node, options Options) *Server {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, limit.DefaultIdle)
 	options.TransferTimeout = cmp.Or(options.TransferTimeout, limit.Transfer)
 	options.ShutdownTimeout = cmp.Or(options.ShutdownTimeout, limit.Shutdown)
 	options.MaxConnections = cmp.Or(options.MaxConnections, limit.Connections)
+	options.LoginTimeout = cmp.Or(options.LoginTimeout, limit.LoginTime)
 	s := &Server{
-		broker:       b,
+		node:         n,
 		options:      options,
 		commands:     newTable(allCommands()),
-		memory:       inputMemory{b.FrameBudget(), make(chan struct{}, 1), options.TransferTimeout},
-		streamBudget: buffer.NewBudget(b.FrameBudget().Limit()),
-		messageBytes: b.MaxMessageBytes(),
-		batchBytes:   b.MaxMessageBytes() + limit.FrameSlackBytes,
+		memory:       inputMemory{n.FrameBudget(), make(chan struct{}, 1), options.TransferTimeout},
+		lobby:        inputMemory{buffer.NewBudget(limit.LobbyBytes), make(chan struct{}, 1), options.LoginTimeout},
+		streamBudget: buffer.NewBudget(n.FrameBudget().Limit()),
+		messageBytes: n.MaxMessageBytes(),
+		batchBytes:   n.MaxMessageBytes() + limit.FrameSlackBytes,
 		connections:  make(map[*connection]struct{}),
 	}
 	s.closing, s.stop = context.WithCancel(context.Background())
@@ -115,8 +120,12 @@ func (s *Server) accept(listener net.Listener) {
 
 // ServeConn serves one connection in the background. The socket is handed over. A read deadline
 // that passes must leave it able to write, or the last answers are lost.
-func (s *Server) ServeConn(socket net.Conn) {
-	err := s.admit(socket)
+func (s *Server) ServeConn(socket net.Conn) { s.ServeConnAs(socket, socketLogin(socket)) }
+
+// ServeConnAs is ServeConn for a connection that came with a login, as a WebSocket can. That login
+// is not checked yet, and the client may give another.
+func (s *Server) ServeConnAs(socket net.Conn, login node.Login) {
+	err := s.admit(socket, login)
 	if err == nil {
 		return
 	}
@@ -126,7 +135,7 @@ func (s *Server) ServeConn(socket net.Conn) {
 	socket.Close()
 }
 
-func (s *Server) admit(socket net.Conn) error {
+func (s *Server) admit(socket net.Conn, login node.Login) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closing.Err() != nil {
@@ -137,6 +146,7 @@ func (s *Server) admit(socket net.Conn) error {
 	}
 	s.lastID++
 	c := newConnection(s, socket, s.lastID)
+	c.login = login
 	s.connections[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve()

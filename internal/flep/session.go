@@ -32,7 +32,7 @@ const (
 // sessionCommands are the packed commands of docs/protocol.md.
 func sessionCommands() []command {
 	return []command{
-		{"SESSION", "options", "", unqueued, (*connection).openSession},
+		{"SESSION", "options", "", unqueued | greeting | secret, (*connection).openSession},
 		{"BATCH", "batch", "", packed | prompt, (*connection).batch},
 		{"CAST", "batch", "", packed | prompt | unanswered, (*connection).cast},
 		{"FLOW.LIVE", "id window options", "", packed, (*connection).openLiveFlow},
@@ -101,13 +101,22 @@ func checkSession(options wire.SessionOptions) error {
 func (c *connection) openSession(args *arguments) error {
 	var options wire.SessionOptions
 	args.json("the options", &options)
-	if err := cmp.Or(args.end(), checkSession(options), options.Check()); err != nil {
+	if err := cmp.Or(args.end(), checkSession(options)); err != nil {
 		return err
 	}
 	if c.session != nil {
 		return wire.Errorf(wire.Syntax, "the connection already has a session")
 	}
 	if err := c.setName([]byte(options.Name)); err != nil {
+		return err
+	}
+	login := c.withSecret(options.User, options.Password, options.Token)
+	if login.Namespace = cmp.Or(options.Namespace, login.Namespace); login != c.login {
+		if err := c.logIn(login); err != nil {
+			return err
+		}
+	}
+	if err := c.enter(); err != nil {
 		return err
 	}
 	if options.Producer != "" {

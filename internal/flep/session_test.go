@@ -9,7 +9,7 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-func (n *node) session(options string) *client {
+func (n *rig) session(options string) *client {
 	n.t.Helper()
 	c := n.dial()
 	c.send(array("SESSION", `{"version":1`+options+`}`))

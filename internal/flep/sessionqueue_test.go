@@ -12,7 +12,7 @@ import (
 )
 
 // enqueue sends to the queue "q".
-func (n *node) enqueue(payloads ...string) {
+func (n *rig) enqueue(payloads ...string) {
 	n.t.Helper()
 	c := n.dial()
 	defer c.Close()
@@ -23,7 +23,7 @@ func (n *node) enqueue(payloads ...string) {
 }
 
 // awaitQueue waits until the queue "q" has these counts.
-func (n *node) awaitQueue(ready, inFlight int64, consumers int) {
+func (n *rig) awaitQueue(ready, inFlight int64, consumers int) {
 	n.t.Helper()
 	eventually(n.t, fmt.Sprintf("%d are ready and %d in flight, with %d consumers", ready, inFlight, consumers), func() bool {
 		info, err := n.broker.QueueInfo("q")

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/web"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -29,12 +30,15 @@ type Options struct {
 	Keepalive time.Duration
 }
 
+// documentPath is the one that needs no login.
+const documentPath = "/v1/openapi.json"
+
 var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
 
-// Handler serves the API for a broker, which it does not own. It checks neither Origin nor Host. It
+// Handler serves the API for a node, which it does not own. It checks neither Origin nor Host. It
 // is safe for concurrent use, and runs nothing outside ServeHTTP.
 type Handler struct {
-	broker       *broker.Broker
+	node         *node.Node
 	options      Options
 	routes       []route
 	overdraft    chan struct{} // holds a token while one call may exceed the frame budget
@@ -59,22 +63,22 @@ func allRoutes() []route {
 		jobRoutes(), accountRoutes(), statusRoutes(), []route{
 			{http.MethodGet, "/v1/stats", "getStats", "Get the broker's counters", nil, nil, jsonOf[broker.Stats](),
 				func(c *call) error { return c.answerJSON(c.broker.Stats()) }},
-			{http.MethodGet, "/v1/openapi.json", "getOpenAPI", "Get this document", nil, nil, content{jsonType: object{"type": "object"}},
+			{http.MethodGet, documentPath, "getOpenAPI", "Get this document", nil, nil, content{jsonType: object{"type": "object"}},
 				func(c *call) error { return c.answerJSON(describe(c.routes)) }},
 		})
 }
 
 // New returns a handler for the paths under /v1/.
-func New(b *broker.Broker, options Options) *Handler {
+func New(n *node.Node, options Options) *Handler {
 	options.TransferTimeout = cmp.Or(options.TransferTimeout, limit.Transfer)
 	options.MemoryWait = cmp.Or(options.MemoryWait, limit.HTTPMemoryWait)
 	options.Keepalive = cmp.Or(options.Keepalive, limit.EventKeepalive)
 	h := &Handler{
-		broker:       b,
+		node:         n,
 		options:      options,
 		routes:       allRoutes(),
 		overdraft:    make(chan struct{}, 1),
-		streamBudget: buffer.NewBudget(b.FrameBudget().Limit()),
+		streamBudget: buffer.NewBudget(n.FrameBudget().Limit()),
 	}
 	h.closing, h.stop = context.WithCancel(context.Background())
 	return h
@@ -97,7 +101,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if methods == nil {
 		web.WriteError(w, http.StatusNotFound, wire.Errorf(wire.Syntax,
-			"nothing is at %.100q; names go in the query, as in /v1/log?name=orders, and /v1/openapi.json lists the paths", r.URL.Path))
+			"nothing is at %.100q; names go in the query, as in /v1/log?name=orders, and /v1/openapi.json lists the paths", web.ShownPath(r)))
 		return
 	}
 	allowed := strings.Join(methods, ", ")
@@ -107,16 +111,26 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) serve(route *route, w http.ResponseWriter, r *http.Request) {
 	c := &call{Handler: h, route: route, w: w, r: r, socket: http.NewResponseController(w)}
+	if err := c.run(); err != nil && !c.answered {
+		c.allowWrite(0)
+		web.Refuse(w, r, err)
+	}
+}
+
+// run reads nothing of the body before the login.
+func (c *call) run() (err error) {
 	defer c.releaseMemory()
-	err := c.readParams()
-	if err == nil && route.body == nil {
+	if c.route.path != documentPath {
+		if c.broker, err = web.LogIn(c.node, c.r, "http"); err != nil {
+			return err
+		}
+		defer c.broker.Close()
+	}
+	if err = c.readParams(); err == nil && c.route.body == nil {
 		err = c.refuseBody()
 	}
-	if err == nil {
-		err = route.serve(c)
+	if err != nil {
+		return err
 	}
-	if err != nil && !c.answered {
-		c.allowWrite(0)
-		web.WriteError(w, web.StatusOf(err), err)
-	}
+	return c.route.serve(c)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -22,8 +23,8 @@ func cacheRoutes() []route {
 		noun:   "cache",
 		common: func(c *wire.CacheConfig) (*string, *[]string) { return &c.Name, &c.Patterns },
 		nameOf: func(c wire.CacheInfo) string { return c.Name },
-		create: (*broker.Broker).CreateCache, update: (*broker.Broker).UpdateCache, remove: (*broker.Broker).DeleteCache,
-		info: (*broker.Broker).CacheInfo, list: (*broker.Broker).Caches,
+		create: (*node.Session).CreateCache, update: (*node.Session).UpdateCache, remove: (*node.Session).DeleteCache,
+		info: (*node.Session).CacheInfo, list: (*node.Session).Caches,
 	}
 	return append(kind.routes(), []route{
 		{http.MethodGet, "/v1/cache/messages", "readCache", "Read the cached messages, by topic and then oldest first", slices.Concat(choice, []param{

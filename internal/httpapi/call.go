@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/msgjson"
+	"github.com/sluicemq/sluice/internal/node"
 )
 
 const (
@@ -23,6 +24,7 @@ const (
 // A call is one request being served. Only the request's goroutine uses it.
 type call struct {
 	*Handler
+	broker *node.Session
 	route  *route
 	w      http.ResponseWriter
 	r      *http.Request
@@ -30,18 +32,22 @@ type call struct {
 
 	values   map[string][]any // of the parameters that were given
 	answered bool
+	waited   bool
 
 	body      *buffer.Buffer
 	charged   int // to the frame budget
 	overdrawn bool
 }
 
-// waiting returns a context that ends after wait, when the client goes, or at shutdown.
+// waiting returns a context that ends after wait, when the client goes, when the session is
+// withdrawn, or at shutdown.
 func (c *call) waiting(wait time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(c.r.Context(), wait)
-	unhook := context.AfterFunc(c.closing, cancel)
+	unhook, unwatch := context.AfterFunc(c.closing, cancel), c.broker.AfterEnd(cancel)
+	c.waited = true
 	return ctx, func() {
 		unhook()
+		unwatch()
 		cancel()
 	}
 }
@@ -52,6 +58,10 @@ func (c *call) allowWrite(size int) {
 
 // answer borrows body, and returns nil once the operating system has taken all of it.
 func (c *call) answer(status int, contentType string, body []byte) error {
+	// What a read has waited for may have come after the right to it was lost.
+	if c.waited && c.r.Method == http.MethodGet && c.broker.Err() != nil {
+		return c.broker.Err()
+	}
 	c.answered = true
 	// While clients are slow to read, pages shrink and the broker holds large messages back.
 	c.charge(len(body))

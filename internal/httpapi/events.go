@@ -9,12 +9,13 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/outbox"
 	"github.com/sluicemq/sluice/internal/web"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-// farewellTime is how long a stream has at shutdown to take its last event.
+// farewellTime is how long a stream has, when the broker ends it, to take its last event.
 const farewellTime = time.Second
 
 var (
@@ -49,6 +50,7 @@ func appendMessageEvent(text *buffer.Buffer, r *renderer, at *wire.Cursor) {
 type eventSource struct {
 	broker.Flow
 	render  func(text *buffer.Buffer, at *wire.Cursor)
+	session *node.Session
 	closing atomic.Bool
 }
 
@@ -56,6 +58,9 @@ type eventSource struct {
 func (s *eventSource) Pull(out *outbox.Output, maxBytes int) (more bool, err error) {
 	if s.closing.Load() {
 		return false, fail(out, errClosing)
+	}
+	if err := s.session.Err(); err != nil {
+		return false, fail(out, err)
 	}
 	frame, err := s.Next(maxBytes / 2) // JSON is about twice as long
 	if err != nil {
@@ -99,8 +104,8 @@ func (f flusher) Write(b []byte) (int, error) {
 	return size, err
 }
 
-// stream answers with events until the flow that open returns fails, the client goes, or the broker
-// shuts down. What open puts in opening comes before the event "ready".
+// stream answers with events until the flow that open returns fails, the client goes, the session
+// is withdrawn, or the broker shuts down. What open puts in opening comes before the event "ready".
 func (c *call) stream(render func(*buffer.Buffer, *wire.Cursor), open func(opening *buffer.Buffer, wake func()) (broker.Flow, error)) error {
 	ended := make(chan error, 1)
 	out := outbox.New(flusher{c.w, c.socket}, outbox.Options{
@@ -111,7 +116,14 @@ func (c *call) stream(render func(*buffer.Buffer, *wire.Cursor), open func(openi
 		},
 	})
 	stream, opening := out.NewStream(), buffer.Get(0)
-	flow, err := open(opening, stream.Wake)
+	var flow broker.Flow
+	err := c.broker.Track(func() node.Figures {
+		waiting, slow := out.Backlog()
+		return node.Figures{WaitingBytes: waiting, Slow: slow}
+	})
+	if err == nil {
+		flow, err = open(opening, stream.Wake)
+	}
 	if err != nil {
 		opening.Release()
 		return err
@@ -122,12 +134,12 @@ func (c *call) stream(render func(*buffer.Buffer, *wire.Cursor), open func(openi
 	c.w.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back
 	appendEvent(opening, "ready", "")
 	out.Answer(opening)
-	source := &eventSource{Flow: flow, render: render}
+	source := &eventSource{Flow: flow, render: render, session: c.broker}
 	stream.Start(source)
 
 	beats := time.NewTicker(c.options.Keepalive)
 	defer beats.Stop()
-	gone, closing := c.r.Context().Done(), c.closing.Done()
+	gone, closing, withdrawn := c.r.Context().Done(), c.closing.Done(), c.broker.Done()
 	var overdue <-chan time.Time
 	for {
 		select {
@@ -137,6 +149,9 @@ func (c *call) stream(render func(*buffer.Buffer, *wire.Cursor), open func(openi
 			source.closing.Store(true)
 			stream.Wake()
 			closing, overdue = nil, time.After(farewellTime)
+		case <-withdrawn:
+			stream.Wake()
+			withdrawn, overdue = nil, time.After(farewellTime)
 		case <-overdue:
 			out.Fail(errClosing)
 		case <-gone:

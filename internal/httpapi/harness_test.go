@@ -21,7 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/broker"
-	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/node/nodetest"
 	"github.com/sluicemq/sluice/internal/web"
 )
 
@@ -45,6 +45,7 @@ func TestMain(m *testing.M) {
 // A rig is a broker behind a real socket. Every answer that it gets is held against the OpenAPI document.
 type rig struct {
 	*testing.T
+	node     *nodetest.Node
 	broker   *broker.Broker
 	address  string
 	client   *http.Client
@@ -56,15 +57,13 @@ func newRig(t *testing.T) *rig { return newRigWith(t, broker.Options{}, Options{
 
 func newRigWith(t *testing.T, brokerOptions broker.Options, options Options) *rig {
 	r := &rig{T: t, client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
-	brokerOptions.Disk = disk.NewMemory(1 << 30)
-	var err error
-	r.broker, err = broker.Open(brokerOptions)
-	r.ok(err)
+	r.node = nodetest.Open(t, brokerOptions)
+	r.broker = r.node.Broker
 	guard, err := web.NewGuard(nil, nil)
 	r.ok(err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	r.ok(err)
-	api := New(r.broker, options)
+	api := New(r.node.Node, options)
 	server := web.NewServer(web.Options{Guard: guard, API: api, ShutdownTimeout: patience})
 	server.Serve(listener)
 	r.address = listener.Addr().String()
@@ -78,7 +77,6 @@ func newRigWith(t *testing.T, brokerOptions broker.Options, options Options) *ri
 		if used := r.broker.FrameBudget().Used() + api.streamBudget.Used(); used != 0 || len(api.overdraft) > 0 {
 			t.Errorf("%d bytes are still charged, and %d overdrafts", used, len(api.overdraft))
 		}
-		r.ok(r.broker.Close())
 	})
 	r.document = r.loadDocument()
 	return r

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/quantity"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -36,8 +36,8 @@ func logRoutes() []route {
 		noun:   "log",
 		common: func(l *wire.LogConfig) (*string, *[]string) { return &l.Name, &l.Patterns },
 		nameOf: func(l wire.LogInfo) string { return l.Name },
-		create: (*broker.Broker).CreateLog, update: (*broker.Broker).UpdateLog, remove: (*broker.Broker).DeleteLog,
-		info: (*broker.Broker).LogInfo, list: (*broker.Broker).Logs,
+		create: (*node.Session).CreateLog, update: (*node.Session).UpdateLog, remove: (*node.Session).DeleteLog,
+		info: (*node.Session).LogInfo, list: (*node.Session).Logs,
 	}
 	return append(kind.routes(), []route{
 		{http.MethodGet, "/v1/log/messages", "readLog", "Read a range of a log", slices.Concat(start, []param{

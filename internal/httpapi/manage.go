@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -20,11 +20,11 @@ type sinkKind[Config, Info any] struct {
 	common func(*Config) (name *string, patterns *[]string)
 	nameOf func(Info) string
 
-	create func(*broker.Broker, Config) error
-	update func(*broker.Broker, string, func(*Config) error) error
-	remove func(*broker.Broker, string) error
-	info   func(*broker.Broker, string) (Info, error)
-	list   func(b *broker.Broker, after string, count int) ([]Info, error)
+	create func(*node.Session, Config) error
+	update func(*node.Session, string, func(*Config) error) error
+	remove func(*node.Session, string) error
+	info   func(*node.Session, string) (Info, error)
+	list   func(b *node.Session, after string, count int) ([]Info, error)
 }
 
 // moreByName is the rest of a page of things that are sorted by name.

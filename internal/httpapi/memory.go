@@ -17,7 +17,7 @@ const (
 // memoryShort says whether size more bytes would reach into the half of the frame budget that is
 // left to answers and to other protocols.
 func (c *call) memoryShort(size int) bool {
-	budget := c.broker.FrameBudget()
+	budget := c.node.FrameBudget()
 	return budget.Used()+int64(size) > budget.Limit()/2
 }
 
@@ -37,7 +37,7 @@ func (c *call) tryCharge(size int) bool {
 }
 
 func (c *call) charge(size int) {
-	c.broker.FrameBudget().Take(size)
+	c.node.FrameBudget().Take(size)
 	c.charged += size
 }
 
@@ -59,7 +59,7 @@ func (c *call) awaitCharge(size int) error {
 
 func (c *call) releaseMemory() {
 	c.body.Release()
-	c.broker.FrameBudget().Give(c.charged)
+	c.node.FrameBudget().Give(c.charged)
 	c.body, c.charged = nil, 0
 	if c.overdrawn {
 		<-c.overdraft

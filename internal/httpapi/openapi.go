@@ -3,7 +3,12 @@ package httpapi
 import (
 	"slices"
 	"strings"
+
+	"github.com/sluicemq/sluice/internal/web"
 )
+
+// namespaceParam is taken by every route, and read with the login.
+var namespaceParam = textParam(web.NamespaceParam, `The namespace to work in: "default", or the one that the token is for.`).orHeader(web.NamespaceHeader)
 
 // describe returns the OpenAPI document.
 func describe(routes []route) object {
@@ -13,14 +18,26 @@ func describe(routes []route) object {
 		if paths[r.path] == nil {
 			paths[r.path] = object{}
 		}
-		paths[r.path][strings.ToLower(r.method)] = r.describe()
+		operation := r.describe()
+		if paths[r.path][strings.ToLower(r.method)] = operation; r.path == documentPath {
+			operation["security"] = []object{}
+		} else {
+			paths[r.path]["parameters"] = namespaceParam.describe()
+		}
 	}
 	return object{
 		"openapi": "3.1.0",
 		"info": object{"title": "Sluice", "version": "1",
 			"description": "Publish, read, consume and manage over HTTP. Names go in the query, and unknown parameters and fields are errors."},
-		"paths":      paths,
-		"components": object{"schemas": namedSchemas()},
+		"paths": paths,
+		// The empty entry is for a broker without users, and for a client certificate.
+		"security": []object{{"password": []string{}}, {"token": []string{}}, {"tokenInQuery": []string{}}, {}},
+		"components": object{"schemas": namedSchemas(), "securitySchemes": object{
+			"password": object{"type": "http", "scheme": "basic", "description": "A user and their password."},
+			"token":    object{"type": "http", "scheme": "bearer", "description": "A user's token, or a short-lived one."},
+			"tokenInQuery": object{"type": "apiKey", "in": "query", "name": web.TokenParam,
+				"description": "A short-lived token, for EventSource and others that cannot set a header."},
+		}},
 	}
 }
 

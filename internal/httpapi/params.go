@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/quantity"
+	"github.com/sluicemq/sluice/internal/web"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -127,7 +128,7 @@ func (c *call) readParams() error {
 func (c *call) refuseUnknown(query url.Values) error {
 	params := c.route.params
 	for name := range query {
-		if !slices.ContainsFunc(params, func(p param) bool { return p.name == name }) {
+		if name != web.TokenParam && name != web.NamespaceParam && !slices.ContainsFunc(params, func(p param) bool { return p.name == name }) {
 			var known []string
 			for _, p := range params {
 				known = append(known, p.name)
@@ -137,7 +138,8 @@ func (c *call) refuseUnknown(query url.Values) error {
 		}
 	}
 	for name := range c.r.Header {
-		if strings.HasPrefix(name, headerPrefix) && !slices.ContainsFunc(params, func(p param) bool { return strings.EqualFold(p.header, name) }) {
+		if strings.HasPrefix(name, headerPrefix) && name != web.NamespaceHeader &&
+			!slices.ContainsFunc(params, func(p param) bool { return strings.EqualFold(p.header, name) }) {
 			return wire.Errorf(wire.Syntax, "%s %s does not take the header %.100q", c.route.method, c.route.path, name)
 		}
 	}

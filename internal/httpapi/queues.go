@@ -1,12 +1,13 @@
 package httpapi
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -24,8 +25,8 @@ func queueRoutes() []route {
 		noun:   "queue",
 		common: func(q *wire.QueueConfig) (*string, *[]string) { return &q.Name, &q.Patterns },
 		nameOf: func(q wire.QueueInfo) string { return q.Name },
-		create: (*broker.Broker).CreateQueue, update: (*broker.Broker).UpdateQueue, remove: (*broker.Broker).DeleteQueue,
-		info: (*broker.Broker).QueueInfo, list: (*broker.Broker).Queues,
+		create: (*node.Session).CreateQueue, update: (*node.Session).UpdateQueue, remove: (*node.Session).DeleteQueue,
+		info: (*node.Session).QueueInfo, list: (*node.Session).Queues,
 	}
 	return append(kind.routes(), []route{
 		{http.MethodPost, "/v1/queue/fetch", "fetch", "Take messages under a lease, each with a receipt that settles it", []param{
@@ -60,6 +61,9 @@ func (c *call) fetch() error {
 	ctx, cancel := c.waiting(c.duration("wait", limit.DefaultWait))
 	defer cancel()
 	frame, holder, err := c.broker.Fetch(ctx, options, p.maxBytes)
+	if frame == nil {
+		err = cmp.Or(err, c.broker.Err())
+	}
 	if err != nil {
 		return err
 	} else if frame == nil {

@@ -7,11 +7,21 @@ const (
 	// LoginTime is how long it has, on a broker with users.
 	LoginTime = 10 * time.Second
 	// LoginFrameBytes bounds its commands. It holds a SESSION with the longest token.
-	LoginFrameBytes = 64 << 10
+	LoginFrameBytes = 16 << 10
+	// LobbyBytes is the memory that all such connections share for their input, apart from the others'.
+	LobbyBytes = 4 << 20
 	// LoginCommands is how many it may send. Redis libraries open with a handful.
 	LoginCommands = 64
 	// ClientTokenBytes bounds the token that a client is given.
-	ClientTokenBytes = 32 << 10
+	ClientTokenBytes = 8 << 10
+)
+
+// A connection that has logged in.
+const (
+	// Farewell is how long it has to read why its session was withdrawn.
+	Farewell = 2 * time.Second
+	// SlowAfter is how long it may leave output waiting before it is listed as slow.
+	SlowAfter = time.Second
 )
 
 // TLS.

@@ -69,6 +69,7 @@ type Outbox struct {
 	running         bool
 	began, deadline time.Time // of the write in progress; the deadline is zero between writes
 	large           bool      // that write is
+	streamedBytes   int       // what that write holds besides answers
 	watchdog        *time.Timer
 	watching        bool
 }

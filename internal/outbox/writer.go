@@ -127,7 +127,7 @@ func (o *Outbox) send(owedBytes int) (err error) {
 	if o.output.size == 0 && !o.probe || o.err != nil {
 		return o.err
 	}
-	o.probe = false
+	o.probe, o.streamedBytes = false, max(o.output.size-owedBytes, 0)
 	o.began, o.large = time.Now(), len(o.output.large) > 0
 	o.deadline = o.began.Add(limit.TransferTime(o.options.WriteTimeout, o.output.size))
 	o.watch()

@@ -166,16 +166,18 @@ func WriteBuffers(peer io.Writer, pieces *net.Buffers) error {
 	return err
 }
 
-// ClientName returns the common name of the verified certificate that the peer of conn has shown, or
-// "". It looks through layers that have a method NetConn.
+// ClientName returns the common name of the verified certificate that the peer of conn has shown, or "".
 func ClientName(conn net.Conn) string {
-	switch conn := conn.(type) {
-	case *Conn:
-		if chains := conn.ConnectionState().VerifiedChains; len(chains) > 0 {
-			return chains[0][0].Subject.CommonName
-		}
-	case interface{ NetConn() net.Conn }:
-		return ClientName(conn.NetConn())
+	if c, ok := conn.(*Conn); ok {
+		return VerifiedName(new(c.ConnectionState()))
 	}
 	return ""
+}
+
+// VerifiedName is ClientName for a connection's state, which may be nil.
+func VerifiedName(state *tls.ConnectionState) string {
+	if state == nil || len(state.VerifiedChains) == 0 {
+		return ""
+	}
+	return state.VerifiedChains[0][0].Subject.CommonName
 }

@@ -12,6 +12,7 @@ import (
 // The topics that the broker sends.
 const (
 	topicID                = "ID"
+	topicWelcome           = "WELCOME"
 	topicError             = "ERROR"
 	topicSubscriptionAck   = "SUBSCRIPTION_ACK"
 	topicSubscriptionError = "SUBSCRIPTION_ERROR"

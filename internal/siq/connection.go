@@ -3,9 +3,11 @@ package siq
 import (
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/outbox"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/ws"
@@ -15,7 +17,7 @@ import (
 // cleans up. Other goroutines touch only socket, out, writer, unsynced and streaming.
 type connection struct {
 	handler *Handler
-	broker  *broker.Broker
+	broker  *node.Session
 	socket  *ws.Conn
 	in      input
 	out     *outbox.Outbox
@@ -32,11 +34,11 @@ type connection struct {
 	streaming bool // the outbox's own: a batch is to be streamed after this round
 }
 
-func newConnection(h *Handler, socket *ws.Conn) *connection {
-	c := &connection{handler: h, broker: h.broker, socket: socket, in: input{handler: h, socket: socket}}
+func newConnection(h *Handler, socket *ws.Conn, session *node.Session) *connection {
+	c := &connection{handler: h, broker: session, socket: socket, in: input{handler: h, session: session, socket: socket}}
 	c.writer.socket, c.writer.patience = socket, h.options.TransferTimeout
 	c.out = outbox.New(&c.writer, outbox.Options{
-		Budget:       h.broker.FrameBudget(),
+		Budget:       h.node.FrameBudget(),
 		StreamBudget: h.streamBudget,
 		WriteTimeout: h.options.TransferTimeout,
 		Abort:        func(cause error) { _ = socket.CloseFor(cause) }, // fails only if called again
@@ -45,6 +47,8 @@ func newConnection(h *Handler, socket *ws.Conn) *connection {
 }
 
 func (c *connection) serve() {
+	defer c.broker.Close()
+	defer c.broker.AfterEnd(c.withdraw)()
 	cause := c.readCommands()
 	c.handler.options.Logger.Debug("connection ends", "client", c.socket.RemoteAddr(), "cause", cause)
 	c.in.release()
@@ -61,6 +65,12 @@ func (c *connection) serve() {
 	}
 }
 
+// withdraw stops the reader, which then tells the client why.
+func (c *connection) withdraw() {
+	c.socket.SetReadDeadline(time.Unix(1, 0))
+	time.AfterFunc(limit.Farewell, func() { c.out.Fail(c.broker.Err()) })
+}
+
 // refusalFor returns what to tell a client whose input has ended for cause, or nil. A shutdown is
 // told by the close frame alone.
 func refusalFor(cause error) *wire.Error {
@@ -75,6 +85,9 @@ func refusalFor(cause error) *wire.Error {
 
 // readCommands runs commands until there is a reason to stop, which it returns.
 func (c *connection) readCommands() error {
+	if err := c.flush(); err != nil { // the greeting
+		return err
+	}
 	for {
 		if err := c.in.read(); err != nil {
 			return err

@@ -10,11 +10,14 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/outbox"
+	"github.com/sluicemq/sluice/internal/web"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/ws"
 )
@@ -33,10 +36,10 @@ type Options struct {
 
 var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
 
-// Handler serves the protocol for a broker, which it does not own. It does not check Origin. It is
+// Handler serves the protocol for a node, which it does not own. It does not check Origin. It is
 // safe for concurrent use, and Close stops it.
 type Handler struct {
-	broker       *broker.Broker
+	node         *node.Node
 	options      Options
 	sockets      *ws.Handler
 	frameBytes   int
@@ -52,9 +55,9 @@ type Handler struct {
 }
 
 // NewHandler returns a handler for WebSocket requests.
-func NewHandler(b *broker.Broker, options Options) *Handler {
+func NewHandler(n *node.Node, options Options) *Handler {
 	h := &Handler{
-		broker: b,
+		node: n,
 		options: Options{
 			Logger:          cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 			BatchSize:       cmp.Or(options.BatchSize, limit.DefaultBatchSize),
@@ -62,34 +65,84 @@ func NewHandler(b *broker.Broker, options Options) *Handler {
 			ShutdownTimeout: cmp.Or(options.ShutdownTimeout, limit.Shutdown),
 			MaxConnections:  cmp.Or(options.MaxConnections, limit.Connections),
 		},
-		frameBytes:   b.MaxMessageBytes() + limit.FrameSlackBytes,
-		streamBudget: buffer.NewBudget(b.FrameBudget().Limit()),
+		frameBytes:   n.MaxMessageBytes() + limit.FrameSlackBytes,
+		streamBudget: buffer.NewBudget(n.FrameBudget().Limit()),
 		overdraft:    make(chan struct{}, 1),
 		connections:  make(map[*connection]struct{}),
 	}
 	h.closing, h.stop = context.WithCancel(context.Background())
-	h.sockets = ws.NewMessageHandler(h.frameBytes, h.admit)
+	h.sockets = ws.NewMessageHandler(h.frameBytes, nil)
 	return h
 }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.sockets.ServeHTTP(w, r) }
+// greetParam asks for the outcome of the login as the first frame, since a browser does not show a
+// page why a handshake was refused.
+const greetParam = "greet"
 
-func (h *Handler) admit(socket *ws.Conn) {
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	greet := r.URL.Query().Has(greetParam)
+	var out atomic.Pointer[outbox.Outbox]
+	session, err := h.logIn(r, &out)
+	if err != nil && !greet {
+		web.Refuse(w, r, err)
+		return
+	}
+	socket := h.sockets.Upgrade(w, r)
+	if socket != nil && err == nil {
+		c := newConnection(h, socket, session)
+		if out.Store(c.out); greet {
+			c.answer(topicWelcome, "", nil)
+		}
+		if err = h.admit(c); err == nil {
+			return
+		}
+		c.pending.answers.Release()
+	}
+	if session != nil {
+		session.Close()
+	}
+	if socket != nil {
+		if greet { // a new socket has room for so short a frame
+			_, _ = socket.WriteFrames(appendRefusal(nil, topicError, err, nil))
+		}
+		_ = socket.CloseFor(err)
+	}
+}
+
+// logIn returns a session that is listed with the figures of out, once that is set.
+func (h *Handler) logIn(r *http.Request, out *atomic.Pointer[outbox.Outbox]) (*node.Session, error) {
+	session, err := web.LogIn(h.node, r, "siq")
+	if err != nil {
+		return nil, err
+	}
+	err = session.Track(func() (figures node.Figures) {
+		if o := out.Load(); o != nil {
+			figures.WaitingBytes, figures.Slow = o.Backlog()
+		}
+		return figures
+	})
+	if err != nil {
+		session.Close()
+		return nil, err
+	}
+	return session, nil
+}
+
+func (h *Handler) admit(c *connection) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	switch {
-	case h.closing.Err() != nil:
-		_ = socket.CloseFor(errClosing)
-	case len(h.connections) >= h.options.MaxConnections:
-		_ = socket.CloseFor(wire.Errorf(wire.Limit, "the broker has its limit of %d connections", h.options.MaxConnections))
-	default:
-		c := newConnection(h, socket)
-		h.connections[c] = struct{}{}
-		h.running.Go(func() {
-			defer h.forget(c)
-			c.serve()
-		})
+	if h.closing.Err() != nil {
+		return errClosing
 	}
+	if len(h.connections) >= h.options.MaxConnections {
+		return wire.Errorf(wire.Limit, "the broker has its limit of %d connections", h.options.MaxConnections)
+	}
+	h.connections[c] = struct{}{}
+	h.running.Go(func() {
+		defer h.forget(c)
+		c.serve()
+	})
+	return nil
 }
 
 func (h *Handler) forget(c *connection) {

@@ -1,7 +1,6 @@
 package siq
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/broker"
-	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/node/nodetest"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -25,28 +24,29 @@ const patience = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A node is a handler on a loopback port, with its broker.
-type node struct {
+// A rig is a handler on a loopback port, with its broker.
+type rig struct {
 	*Handler
+	broker   *broker.Broker
 	t        testing.TB
 	url      string
 	shutDown func()
 }
 
-func start(t testing.TB) *node { return startWith(t, Options{}, broker.Options{}) }
+func start(t testing.TB) *rig { return startWith(t, Options{}, broker.Options{}) }
 
 // startWith also checks, at the end, that the connections gave all their memory back.
-func startWith(t testing.TB, options Options, brokerOptions broker.Options) *node {
-	brokerOptions.Disk = cmp.Or[disk.Disk](brokerOptions.Disk, disk.NewMemory(1<<30))
-	b := must(broker.Open(brokerOptions))
-	n := &node{Handler: NewHandler(b, options), t: t}
+func startWith(t testing.TB, options Options, brokerOptions broker.Options) *rig {
+	opened := nodetest.Open(t, brokerOptions)
+	b := opened.Broker
+	n := &rig{Handler: NewHandler(opened.Node, options), broker: b, t: t}
 	server := httptest.NewServer(n)
 	n.url = server.URL
 	n.shutDown = sync.OnceFunc(func() {
 		b.Drain()
 		server.Close()
 		n.Close()
-		if err := b.Close(); err != nil {
+		if err := opened.Close(); err != nil {
 			t.Error(err)
 		}
 		if used := b.FrameBudget().Used() + n.streamBudget.Used(); used != 0 {
@@ -77,9 +77,9 @@ func eventually(t testing.TB, what string, reached func() bool) {
 	}
 }
 
-func (n *node) info(queue string) wire.QueueInfo { return must(n.broker.QueueInfo(queue)) }
+func (n *rig) info(queue string) wire.QueueInfo { return must(n.broker.QueueInfo(queue)) }
 
-func (n *node) awaitHolding(queue string, count int64) {
+func (n *rig) awaitHolding(queue string, count int64) {
 	n.t.Helper()
 	eventually(n.t, fmt.Sprintf("%s holds %d messages", queue, count), func() bool {
 		info := n.info(queue)
@@ -88,7 +88,7 @@ func (n *node) awaitHolding(queue string, count int64) {
 }
 
 // feed publishes as the other protocols do.
-func (n *node) feed(queue string, attributes []byte, payloads ...string) {
+func (n *rig) feed(queue string, attributes []byte, payloads ...string) {
 	var records []byte
 	for _, payload := range payloads {
 		records = wire.AppendRecord(records, wire.QueuePrefix+queue, attributes, []byte(payload), false)
@@ -105,7 +105,7 @@ type client struct {
 	ctx context.Context
 }
 
-func (n *node) dial() *client {
+func (n *rig) dial() *client {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	conn, _, err := websocket.Dial(ctx, n.url, nil)
 	check(err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/ws"
 )
@@ -26,6 +27,7 @@ const (
 // the reader uses it.
 type input struct {
 	handler *Handler
+	session *node.Session
 	socket  *ws.Conn
 
 	buffer    *buffer.Buffer
@@ -62,22 +64,30 @@ func (in *input) read() error {
 	} else if size > idleBytes {
 		deadline = time.Now().Add(restAfter)
 	}
-	// In this order, so that the deadline by which Close interrupts the read cannot be overwritten unseen.
-	if in.socket.SetReadDeadline(deadline); in.handler.closing.Err() != nil {
-		return errClosing
+	// In this order, so that the deadline by which others interrupt the read cannot be overwritten unseen.
+	if in.socket.SetReadDeadline(deadline); in.stopped() != nil {
+		return in.stopped()
 	}
 	got, err := in.socket.ReadMessages(in.buffer.B[held:min(size, held+busyBytes)], &in.ends)
 	in.buffer.B, in.readAt, in.crowded = in.buffer.B[:held+got], held, got > size/2
 	switch {
 	case !errors.Is(err, os.ErrDeadlineExceeded):
 		return err
-	case in.handler.closing.Err() != nil:
-		return errClosing
+	case in.stopped() != nil:
+		return in.stopped()
 	case held > 0:
 		return wire.Errorf(wire.Timeout, "the rest of the frame did not arrive in time")
 	}
 	in.release()
 	return nil
+}
+
+// stopped returns why nothing more is to be read, or nil.
+func (in *input) stopped() error {
+	if in.handler.closing.Err() != nil {
+		return errClosing
+	}
+	return in.session.Err()
 }
 
 // makeRoom drops the frames that have been run, and sizes the buffer by what has really arrived.
@@ -111,7 +121,7 @@ func (in *input) makeRoom() error {
 
 // fits reports whether size more bytes stay within some quarters of the budget.
 func (in *input) fits(size int, quarters int64) bool {
-	budget := in.handler.broker.FrameBudget()
+	budget := in.handler.node.FrameBudget()
 	return budget.Used()+int64(size) <= budget.Limit()/4*quarters
 }
 
@@ -140,7 +150,7 @@ func (in *input) awaitMemory(size int) error {
 }
 
 func (in *input) resize(size int) {
-	budget := in.handler.broker.FrameBudget()
+	budget := in.handler.node.FrameBudget()
 	budget.Take(buffer.Capacity(size))
 	next := buffer.Get(size)
 	if in.buffer != nil {
@@ -161,7 +171,7 @@ func (in *input) endOverdraft() {
 // release drops the buffer with whatever it holds.
 func (in *input) release() {
 	if in.buffer != nil {
-		in.handler.broker.FrameBudget().Give(cap(in.buffer.B))
+		in.handler.node.FrameBudget().Give(cap(in.buffer.B))
 		in.buffer.Release()
 	}
 	in.buffer, in.ends = nil, nil

@@ -205,7 +205,7 @@ func TestARefusedMessageGetsAnErrorInItsPlace(t *testing.T) {
 
 func TestRestartKeepsSizesIdsAndPartialBatches(t *testing.T) {
 	dir := t.TempDir()
-	open := func() (*node, func()) {
+	open := func() (*rig, func()) {
 		storage := must(disk.OpenDir(dir))
 		n := startWith(t, Options{}, broker.Options{Disk: storage})
 		return n, func() {

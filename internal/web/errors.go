@@ -2,6 +2,7 @@ package web
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 
 	"github.com/sluicemq/sluice/internal/wire"
@@ -29,8 +30,21 @@ func WriteError(w http.ResponseWriter, status int, err error) {
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
+	if status == http.StatusUnauthorized {
+		w.Header().Add("WWW-Authenticate", `Bearer realm="Sluice"`)
+	}
 	w.WriteHeader(status)
 	_, _ = w.Write(errorBody(err)) // a client that has gone needs no answer
+}
+
+// RawError returns a whole answer with err, for a socket that is not served.
+func RawError(err error) []byte {
+	status, body, retry := StatusOf(err), errorBody(err), ""
+	if wire.AsError(err).Retryable() {
+		retry = "Retry-After: 1\r\n"
+	}
+	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\nConnection: close\r\n%sContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+		status, http.StatusText(status), retry, len(body), body)
 }
 
 func errorBody(err error) []byte {

@@ -58,11 +58,11 @@ func (g *Guard) check(r *http.Request) error {
 	// address elsewhere, and no browser leaves the header out.
 	host := hostOf(r.Host)
 	if r.Host != "" && !g.hosts[host] && !g.hosts[Anything] && !isAddress(host) {
-		return wire.Errorf(wire.Invalid, "the broker does not go by the name %.100q; use its address, or start it with --allow-host", host)
+		return wire.Errorf(wire.Forbidden, "the broker does not go by the name %.100q; use its address, or start it with --allow-host", host)
 	}
 	if origins := r.Header["Origin"]; len(origins) > 0 {
 		if len(origins) > 1 || !g.allows(origins[0], host) {
-			return wire.Errorf(wire.Invalid, "pages from %.100q may not use this broker, unless it is started with --allow-origin", origins[0])
+			return wire.Errorf(wire.Forbidden, "pages from %.100q may not use this broker, unless it is started with --allow-origin", origins[0])
 		}
 		return nil
 	}
@@ -72,7 +72,7 @@ func (g *Guard) check(r *http.Request) error {
 	if site == "none" || site == "same-origin" || site == "" && referrer == "" || g.allows(referrer, host) {
 		return nil
 	}
-	return wire.Errorf(wire.Invalid, "a page of another site made this request; if you followed a link, enter the address yourself")
+	return wire.Errorf(wire.Forbidden, "a page of another site made this request; if you followed a link, enter the address yourself")
 }
 
 // allows reports whether the page at an address may use a broker that it calls host.

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -23,6 +22,9 @@ type Options struct {
 	Guard *Guard
 	// Buffered takes WebSockets at /, FLEP those at /flep, and API all that is under /v1/.
 	Buffered, FLEP, API http.Handler
+	// Console takes other requests for /, and those under /console/. Monitor takes /metrics, /healthz,
+	// /readyz and /debug/pprof/. Either may be nil.
+	Console, Monitor http.Handler
 
 	Logger         *slog.Logger
 	MaxConnections int
@@ -81,6 +83,11 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 	header.Set("Cache-Control", "no-store")
+	// These tell nothing, and a probe calls the broker by whatever name its platform has given it.
+	if path := r.URL.Path; (path == "/healthz" || path == "/readyz") && s.options.Monitor != nil {
+		s.options.Monitor.ServeHTTP(w, r)
+		return
+	}
 	if err := s.options.Guard.check(r); err != nil {
 		s.options.Logger.Debug("request refused", "client", r.RemoteAddr, "cause", err)
 		WriteError(w, http.StatusForbidden, err)
@@ -96,11 +103,17 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 		s.options.FLEP.ServeHTTP(w, r)
 	case path == "/" && r.Header.Get("Upgrade") != "":
 		s.options.Buffered.ServeHTTP(w, r)
+	case s.options.Console != nil && (path == "/" || within(path, "/console")):
+		s.options.Console.ServeHTTP(w, r)
+	case s.options.Monitor != nil && (path == "/metrics" || within(path, "/debug/pprof")):
+		s.options.Monitor.ServeHTTP(w, r)
 	default:
 		WriteError(w, http.StatusNotFound, wire.Errorf(wire.Syntax,
-			"nothing is at %.100q: this is Sluice, with WebSockets at / and /flep, and an API that /v1/openapi.json describes", path))
+			"nothing is at %.100q: this is Sluice, with WebSockets at / and /flep, and an API that /v1/openapi.json describes", ShownPath(r)))
 	}
 }
+
+func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
 
 // track hears of a new connection from the accept loop, before it is served.
 func (s *Server) track(socket net.Conn, state http.ConnState) {
@@ -122,9 +135,7 @@ func (s *Server) track(socket net.Conn, state http.ConnState) {
 
 // refuse cannot hold up the accept loop, since a new socket has room for so short an answer.
 func (s *Server) refuse(socket net.Conn) {
-	body := errorBody(wire.Errorf(wire.Limit, "the broker has its limit of %d HTTP connections", s.options.MaxConnections))
-	fmt.Fprintf(socket, "HTTP/1.1 429 Too Many Requests\r\nConnection: close\r\nRetry-After: 1\r\n"+
-		"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	_, _ = socket.Write(RawError(wire.Errorf(wire.Limit, "the broker has its limit of %d HTTP connections", s.options.MaxConnections)))
 	socket.Close()
 }
 

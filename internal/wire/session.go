@@ -23,14 +23,6 @@ type SessionOptions struct {
 	QueueDefaults *QueueConfig `json:"queue_defaults,omitempty"`
 }
 
-// Check refuses a namespace that the broker does not have.
-func (o *SessionOptions) Check() error {
-	if o.Namespace != "" && o.Namespace != "default" {
-		return Errorf(Invalid, `there is no namespace %.100q; this broker has only "default"`, o.Namespace)
-	}
-	return nil
-}
-
 // SessionInfo is the JSON answer to SESSION.
 type SessionInfo struct {
 	Version         int   `json:"version"`

@@ -176,9 +176,6 @@ func (c *Conn) takePongs() (frames []byte) {
 	return frames
 }
 
-// NetConn returns the connection that carries the WebSocket, which only c may read and write.
-func (c *Conn) NetConn() net.Conn { return c.socket }
-
 // LocalAddr implements net.Conn.
 func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
 

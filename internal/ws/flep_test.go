@@ -20,8 +20,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/broker"
-	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/flep"
+	"github.com/sluicemq/sluice/internal/node/nodetest"
 )
 
 // patience bounds every wait, so that a broken test fails and does not hang.
@@ -50,7 +50,7 @@ type node struct {
 }
 
 func start(t *testing.T, options flep.Options) *node {
-	b := must(broker.Open(broker.Options{Disk: disk.NewMemory(1 << 28)}))
+	b := nodetest.Open(t, broker.Options{}).Node
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	n := &node{Server: flep.NewServer(b, options), t: t, ctx: ctx}
 	handler := NewHandler(n.ServeConn)

@@ -40,26 +40,34 @@ func NewMessageHandler(messageBytes int, serve func(*Conn)) *Handler {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if c := h.Upgrade(w, r); c != nil {
+		h.serve(c)
+	}
+}
+
+// Upgrade is ServeHTTP for a caller that takes the connection itself. It returns nil if the request
+// has been refused.
+func (h *Handler) Upgrade(w http.ResponseWriter, r *http.Request) *Conn {
 	h.mu.Lock()
 	closed := h.closed
 	h.mu.Unlock()
 	if closed {
 		http.Error(w, "the broker is shutting down", http.StatusServiceUnavailable)
-		return
+		return nil
 	}
 	socket, buffered, _, err := gobwas.HTTPUpgrader{Timeout: limit.Transfer}.Upgrade(r, w)
 	if err != nil { // the client has been told why
 		if socket != nil {
 			socket.Close()
 		}
-		return
+		return nil
 	}
 	c := &Conn{socket: socket, handler: h}
 	c.decoder.messageBytes, c.decoder.ping = h.messageBytes, c.pong
 	if early, _ := buffered.Peek(buffered.Reader.Buffered()); len(early) > 0 {
 		c.early = bytes.Clone(early)
 	}
-	h.serve(c)
+	return c
 }
 
 func (h *Handler) inBackground(goodbye func()) {
