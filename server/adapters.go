@@ -2,11 +2,11 @@ package server
 
 import (
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/flep"
 	"github.com/sluicemq/sluice/internal/httpapi"
 	"github.com/sluicemq/sluice/internal/siq"
@@ -17,7 +17,7 @@ import (
 func newGuard(options Options) (*web.Guard, error) {
 	hosts := slices.Clone(options.AllowHosts)
 	if slices.Contains(options.AllowOrigins, web.Anything) || slices.Contains(hosts, web.Anything) {
-		options.Logger.Warn("with * allowed, any web page that is opened where this broker can be reached can read, publish and delete")
+		options.Logger.Warn("with * allowed, any web page that is opened where this broker can be reached can do all that needs no login")
 	}
 	if host, _, _ := net.SplitHostPort(strings.TrimSpace(options.HTTP)); host != "" && host != web.Anything {
 		hosts = append(hosts, host)
@@ -25,26 +25,34 @@ func newGuard(options Options) (*web.Guard, error) {
 	return web.NewGuard(options.AllowOrigins, hosts)
 }
 
-// serve starts every protocol on its listeners, which are handed over. Once stop has returned,
-// nothing is inside the broker.
-func serve(b *broker.Broker, p ports, guard *web.Guard, options Options) (stop func()) {
-	commands := flep.NewServer(b, flep.Options{Logger: options.Logger, IdleTimeout: options.IdleTimeout})
-	sockets := ws.NewHandler(commands.ServeConn)
-	buffered := siq.NewHandler(b, siq.Options{Logger: options.Logger, BatchSize: options.BatchSize})
-	api := httpapi.New(b, httpapi.Options{})
-	front := web.NewServer(web.Options{Logger: options.Logger, Guard: guard, Buffered: buffered, FLEP: sockets, API: api})
-	for _, listener := range p.flep {
+// serve starts every protocol. The FLEP listeners are handed over. Once stop has returned, nothing is
+// inside a broker.
+func (s *Server) serve(listeners []net.Listener, options Options) (stop func()) {
+	commands := flep.NewServer(s.node, flep.Options{Logger: options.Logger, IdleTimeout: options.IdleTimeout})
+	sockets := ws.NewHandler(nil)
+	buffered := siq.NewHandler(s.node, siq.Options{Logger: options.Logger, BatchSize: options.BatchSize})
+	api := httpapi.New(s.node, httpapi.Options{})
+	s.front.open(handlers{
+		api: api, buffered: buffered,
+		flep: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if login, err := web.LoginOf(r, "websocket"); err != nil {
+				web.Refuse(w, r, err)
+			} else if socket := sockets.Upgrade(w, r); socket != nil {
+				commands.ServeConnAs(socket, login)
+			}
+		}),
+		monitor: http.NotFoundHandler(),
+	})
+	for _, listener := range listeners {
 		commands.Serve(listener)
-	}
-	for _, listener := range p.http {
-		front.Serve(listener)
 	}
 	return func() {
 		// Side by side, so that their waits for slow clients do not add up.
 		var closing sync.WaitGroup
 		api.Close()
-		closing.Go(front.Close)
+		closing.Go(s.front.Close)
 		closing.Go(buffered.Close)
+		closing.Go(s.jobs.close)
 		commands.Close()
 		sockets.Close()
 		closing.Wait()

@@ -4,33 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 )
-
-// ports holds the listeners of each protocol, of which there is at least one.
-type ports struct{ flep, http []net.Listener }
-
-func openPorts(options Options) (p ports, err error) {
-	address := cmp.Or(options.Listen, DefaultListen)
-	if p.flep, err = listen(address); err != nil {
-		return p, err
-	}
-	if p.http, err = listenHTTP(options, portOf(address), DefaultHTTP); err != nil {
-		for _, listener := range p.flep {
-			listener.Close()
-		}
-		return p, fmt.Errorf("the HTTP port: %w", err)
-	}
-	for _, listener := range slices.Concat(p.flep, p.http) {
-		warnIfExposed(options.Logger, listener.Addr())
-	}
-	return p, nil
-}
 
 func listenHTTP(options Options, flepPort, usual string) ([]net.Listener, error) {
 	const anyPort = "localhost:0"
@@ -52,12 +30,19 @@ func portOf(address string) string {
 	return cmp.Or(port, "0")
 }
 
+func splitAddress(address string) (host, port string, err error) {
+	if host, port, err = net.SplitHostPort(strings.TrimSpace(address)); err != nil {
+		return "", "", fmt.Errorf("cannot listen on %q: write HOST:PORT, as in %s", address, DefaultListen)
+	}
+	return host, port, nil
+}
+
 // listen binds address. For "localhost" it binds both loopback addresses, since clients resolve
 // that name to either.
 func listen(address string) ([]net.Listener, error) {
-	host, port, err := net.SplitHostPort(strings.TrimSpace(address))
+	host, port, err := splitAddress(address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %q: write HOST:PORT, as in %s", address, DefaultListen)
+		return nil, err
 	}
 	both := strings.EqualFold(host, "localhost")
 	if both {
@@ -81,8 +66,36 @@ func listen(address string) ([]net.Listener, error) {
 	return []net.Listener{first}, nil // the machine has no IPv6
 }
 
-func warnIfExposed(logger *slog.Logger, address net.Addr) {
-	if !address.(*net.TCPAddr).IP.IsLoopback() {
-		logger.Warn("there is no access control: whoever can reach this address can read, publish and delete", "address", address)
+// exposedAmong returns the first of addresses that other machines can reach, or "".
+func exposedAmong(addresses ...string) (string, error) {
+	for _, address := range addresses {
+		host, _, err := splitAddress(address)
+		if err != nil {
+			return "", err
+		} else if strings.EqualFold(host, "localhost") {
+			continue
+		}
+		resolved, err := net.ResolveTCPAddr("tcp", net.JoinHostPort(host, "0"))
+		if err != nil {
+			return "", fmt.Errorf("cannot listen on %q: %w", address, err)
+		} else if !resolved.IP.IsLoopback() {
+			return strings.TrimSpace(address), nil
+		}
 	}
+	return "", nil
+}
+
+// checkExposure keeps a broker that anybody could use off the network, unless that is wanted.
+func (s *Server) checkExposure(exposed string, options Options) error {
+	switch users := s.node.HasUsers(); {
+	case exposed == "":
+	case !users && !options.AllowAnonymous:
+		return fmt.Errorf("this broker has no users, so whoever can reach %s could read, publish and delete: "+
+			"start it on localhost and add a user with `sluice user add`, or allow that with --allow-anonymous (Options.AllowAnonymous)", exposed)
+	case !users:
+		options.Logger.Warn("there is no access control: whoever can reach this address can read, publish and delete", "address", exposed)
+	case s.certs == nil:
+		options.Logger.Warn("there is no TLS: passwords, tokens and messages cross the network unencrypted", "address", exposed)
+	}
+	return nil
 }

@@ -10,9 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/secure"
 )
 
 const (
@@ -82,64 +83,106 @@ type Options struct {
 type Server struct {
 	addr, httpAddr string
 
-	broker *broker.Broker
-	jobs   *jobPorts
-	close  func() error
+	node  *node.Node
+	certs *secure.Keeper // nil without TLS
+	front *front
+	jobs  *jobPorts
+	close func() error
 }
 
-// Start recovers the stored data and begins to serve. When it returns, clients can connect.
+// Start recovers the stored data and begins to serve. When it returns, clients can connect. Until
+// then the HTTP port says that the server is alive and not ready.
 func Start(options Options) (*Server, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	storage, err := storageOf(options)
+	if err != nil {
+		return nil, err
+	}
+	return startOn(storage, options)
+}
+
+func startOn(storage disk.Tree, options Options) (*Server, error) {
 	if options.BatchSize < 0 || options.BatchSize > limit.BatchSize {
 		return nil, fmt.Errorf("the batch size must be from 1 to %d, not %d", limit.BatchSize, options.BatchSize)
 	}
-	guard, err := newGuard(options)
-	if err != nil {
-		return nil, err
+	s := new(Server)
+	err := s.openFront(options)
+	if err == nil {
+		err = s.recover(storage, options)
 	}
-	storage, err := openDisk(options)
-	if err != nil {
-		return nil, err
+	var stop func()
+	if err == nil {
+		stop, err = s.openPorts(options)
 	}
-	b, err := broker.Open(broker.Options{
-		Disk:            storage,
-		Logger:          options.Logger,
-		MaxMessageBytes: options.MaxMessageBytes,
-		MemoryBytes:     options.MemoryBytes,
-		NoImplicit:      options.NoImplicit,
-		OnIdle:          options.OnIdle,
+	if err != nil {
+		s.jobs.close()
+		if s.front != nil {
+			s.front.Close()
+		}
+		return nil, errors.Join(err, s.release())
+	}
+	s.close = sync.OnceValue(func() error {
+		s.node.Drain()
+		stop()
+		return s.release()
 	})
-	if err != nil {
-		return nil, errors.Join(err, storage.Close())
-	}
-	// The ports open last, so that a client that can connect is also served.
-	ports, err := openPorts(options)
-	if err != nil {
-		return nil, errors.Join(err, b.Close(), storage.Close())
-	}
-	stop := serve(b, ports, guard, options)
-	return &Server{
-		addr:     ports.flep[0].Addr().String(),
-		httpAddr: ports.http[0].Addr().String(),
-		broker:   b,
-		close: sync.OnceValue(func() error {
-			b.Drain()
-			stop()
-			return errors.Join(b.Close(), storage.Close())
-		}),
-	}, nil
+	return s, nil
 }
 
-func openDisk(options Options) (disk.Disk, error) {
-	switch {
-	case !options.Memory:
-		return disk.OpenDir(cmp.Or(options.DataDir, DefaultDataDir))
-	case options.DataDir != "":
-		return nil, fmt.Errorf("a broker in memory would store nothing in %q: choose memory or a data folder", options.DataDir)
-	case options.MemoryDiskBytes < 0:
-		return nil, fmt.Errorf("a broker in memory cannot store %d bytes", options.MemoryDiskBytes)
+func (s *Server) openFront(options Options) error {
+	guard, err := newGuard(options)
+	if err != nil {
+		return err
 	}
-	return disk.NewMemory(cmp.Or(options.MemoryDiskBytes, DefaultMemoryDiskBytes)), nil
+	if s.certs, err = keepCertificates(options); err != nil {
+		return err
+	}
+	listeners, err := listenHTTP(options, portOf(cmp.Or(options.Listen, DefaultListen)), DefaultHTTP)
+	if err != nil {
+		return fmt.Errorf("the HTTP port: %w", err)
+	}
+	s.httpAddr, s.front = listeners[0].Addr().String(), newFront(guard, options)
+	for _, listener := range s.encrypt(listeners, plainHTTPAnswer, options.Logger) {
+		s.front.Serve(listener)
+	}
+	return nil
+}
+
+func (s *Server) recover(storage disk.Tree, options Options) error {
+	exposed, err := exposedAmong(cmp.Or(options.Listen, DefaultListen), s.httpAddr)
+	if err != nil {
+		return err
+	}
+	storage, stop := reportProgress(storage, progressInterval, options.Logger)
+	defer stop()
+	if s.node, err = openNode(storage, exposed != "" && !options.AllowAnonymous, options); err != nil {
+		return err
+	}
+	return s.checkExposure(exposed, options)
+}
+
+// openPorts comes last, so that a client that can connect is also served.
+func (s *Server) openPorts(options Options) (stop func(), err error) {
+	if s.jobs, err = openJobPorts(options); err != nil {
+		return nil, err
+	}
+	listeners, err := listen(cmp.Or(options.Listen, DefaultListen))
+	if err != nil {
+		return nil, err
+	}
+	s.addr = listeners[0].Addr().String()
+	return s.serve(s.encrypt(listeners, plainFLEPAnswer, options.Logger), options), nil
+}
+
+// release closes what the ports have used, as far as it was opened.
+func (s *Server) release() error {
+	if s.certs != nil {
+		s.certs.Close()
+	}
+	if s.node == nil {
+		return nil
+	}
+	return s.node.Close()
 }
 
 // Addr returns the HOST:PORT on which the server takes FLEP connections.
@@ -155,7 +198,7 @@ func (s *Server) Close() error { return s.close() }
 
 // Failed is closed when the disk has failed. Nothing is acknowledged from then on, and only a
 // restart recovers.
-func (s *Server) Failed() <-chan struct{} { return s.broker.Failed() }
+func (s *Server) Failed() <-chan struct{} { return s.node.Failed() }
 
 // Err returns why the server failed, or nil.
-func (s *Server) Err() error { return s.broker.Err() }
+func (s *Server) Err() error { return s.node.Err() }

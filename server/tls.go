@@ -1,5 +1,17 @@
 package server
 
+import (
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/secure"
+	"github.com/sluicemq/sluice/internal/web"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
 // TLSOptions turn TLS on for FLEP and HTTP, and with JobOptions.TLS for the jobs' WebSocket. The files
 // are PEM. They are read again when they change, and by ReloadTLS.
 type TLSOptions struct {
@@ -15,4 +27,44 @@ type TLSOptions struct {
 
 // ReloadTLS reads the files of Options.TLS again, for the connections that come from now on. After an
 // error the old ones stay in use.
-func (s *Server) ReloadTLS() error { return nil }
+func (s *Server) ReloadTLS() error {
+	if s.certs == nil {
+		return errors.New("the server has no TLS files to reload")
+	}
+	return s.certs.Reload()
+}
+
+// What a client without TLS is told on a port with it.
+var (
+	plainFLEPAnswer = wire.AppendError(nil, wire.Errorf(wire.Protocol, "this port speaks only TLS; connect to tls://HOST:PORT, or turn TLS on in the client"))
+	plainHTTPAnswer = web.RawError(wire.Errorf(wire.Protocol, "this port speaks only TLS; use https:// or wss://"))
+)
+
+// keepCertificates returns nil if there is to be no TLS.
+func keepCertificates(options Options) (*secure.Keeper, error) {
+	if options.TLS != (TLSOptions{}) {
+		return secure.Keep(secure.Files(options.TLS), limit.CertificatePoll, options.Logger)
+	}
+	if options.Jobs.TLS && !options.Jobs.Off {
+		return nil, errors.New("TLS on the jobs' WebSocket needs the server's certificate and key")
+	}
+	return nil, nil
+}
+
+// encrypt puts TLS, if the server has it, in front of listeners, which are handed over.
+func (s *Server) encrypt(listeners []net.Listener, toPlain []byte, logger *slog.Logger) []net.Listener {
+	if s.certs != nil {
+		for i, listener := range listeners {
+			listeners[i] = secure.Listen(listener, secure.ListenOptions{Config: s.certs.Config(true), ToPlain: toPlain, Logger: logger})
+		}
+	}
+	return listeners
+}
+
+// jobTLS returns nil unless the jobs' WebSocket is to have TLS. It has no login, so it asks for no certificate.
+func (s *Server) jobTLS(options Options) *tls.Config {
+	if s.certs == nil || !options.Jobs.TLS {
+		return nil
+	}
+	return s.certs.Config(false)
+}

@@ -14,7 +14,7 @@ import (
 
 func loginCommands() []command {
 	return []command{
-		{"AUTH", "[[namespace/]user] password", "log in with a user and password, or with only a token", greeting | secret, (*connection).auth},
+		{"AUTH", "[[namespace:]user] password", "log in with a user and password, or with only a token", greeting | secret, (*connection).auth},
 		{"USE", "namespace", "work in that namespace from now on", greeting, (*connection).use},
 	}
 }
@@ -180,12 +180,9 @@ func (c *connection) withSecret(user, password, token string) node.Login {
 // authenticate takes a namespace in front of the user, which is all that a Redis library can be
 // told to send on each of its connections.
 func (c *connection) authenticate(user, password string) error {
-	namespace, name, found := strings.Cut(user, "/")
-	if !found {
-		namespace, name = "", user
-	}
-	l := c.withSecret(name, password, "")
-	l.Namespace = cmp.Or(namespace, l.Namespace)
+	colon := strings.LastIndexByte(user, ':') // which no user's name holds
+	l := c.withSecret(user[colon+1:], password, "")
+	l.Namespace = cmp.Or(user[:max(colon, 0)], l.Namespace)
 	if l.Namespace == c.login.Namespace && c.entered && !c.server.node.LoginRequired() {
 		return nil // any login is as good as the one that it has
 	}

@@ -16,7 +16,7 @@ const redisVersion = "7.0.0"
 // redisCommands are those that Redis tools and libraries send unasked.
 func redisCommands() []command {
 	return []command{
-		{"HELLO", "[2|3 [AUTH [namespace/]user password] [SETNAME name]]", "", unqueued | greeting | secret, (*connection).hello},
+		{"HELLO", "[2|3 [AUTH [namespace:]user password] [SETNAME name]]", "", unqueued | greeting | secret, (*connection).hello},
 		{"ECHO", "text", "", local, (*connection).echo},
 		{"SELECT", "0", "", local, (*connection).selectDatabase},
 		{"INFO", "[section]...", "", local, (*connection).info},

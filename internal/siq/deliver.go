@@ -27,6 +27,9 @@ func (s *consumer) Pull(out *outbox.Output, maxBytes int) (more bool, err error)
 	if c.streaming {
 		return true, nil // in the next round
 	}
+	if c.broker.Err() != nil {
+		return false, nil // the reader says why
+	}
 	frame, err := s.source.Next(maxBytes)
 	if err != nil {
 		return false, s.end(out, err)

@@ -1,0 +1,80 @@
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/node"
+)
+
+// progressInterval is how often a recovery says that it goes on.
+const progressInterval = 5 * time.Second
+
+func storageOf(options Options) (disk.Tree, error) {
+	switch {
+	case !options.Memory:
+		return disk.DirTree(cmp.Or(options.DataDir, DefaultDataDir)), nil
+	case options.DataDir != "":
+		return nil, fmt.Errorf("a broker in memory would store nothing in %q: choose memory or a data folder", options.DataDir)
+	case options.MemoryDiskBytes < 0:
+		return nil, fmt.Errorf("a broker in memory cannot store %d bytes", options.MemoryDiskBytes)
+	}
+	return disk.MemoryTree(disk.NewMemory(cmp.Or(options.MemoryDiskBytes, DefaultMemoryDiskBytes))), nil
+}
+
+// openNode recovers the stored data.
+func openNode(storage disk.Tree, requireUsers bool, options Options) (*node.Node, error) {
+	return node.Open(node.Options{
+		Brokers:       node.NewBrokers(storage),
+		MaxNamespaces: options.MaxNamespaces,
+		RequireUsers:  requireUsers,
+		Broker: broker.Options{
+			Logger:          options.Logger,
+			MaxMessageBytes: options.MaxMessageBytes,
+			MemoryBytes:     options.MemoryBytes,
+			NoImplicit:      options.NoImplicit,
+			OnIdle:          options.OnIdle,
+		},
+	})
+}
+
+// watchedTree notes which folder was opened last, and so what a recovery is working on.
+type watchedTree struct {
+	disk.Tree
+	latest *atomic.Pointer[string]
+}
+
+func (t watchedTree) Open(folder string) (disk.Disk, error) {
+	t.latest.Store(new(cmp.Or(folder, ".")))
+	return t.Tree.Open(folder)
+}
+
+// reportProgress logs at each interval how far the recovery of the tree that it returns has come, until stop.
+func reportProgress(storage disk.Tree, interval time.Duration, logger *slog.Logger) (watched disk.Tree, stop func()) {
+	var latest atomic.Pointer[string]
+	latest.Store(new("."))
+	var reporting sync.WaitGroup
+	began, done := time.Now(), make(chan struct{})
+	reporting.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				logger.Info("still recovering", "folder", *latest.Load(), "elapsed", time.Since(began).Round(time.Second))
+			case <-done:
+				return
+			}
+		}
+	})
+	return watchedTree{storage, &latest}, func() {
+		close(done)
+		reporting.Wait()
+	}
+}
