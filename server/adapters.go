@@ -9,8 +9,11 @@ import (
 
 	"github.com/sluicemq/sluice/internal/flep"
 	"github.com/sluicemq/sluice/internal/httpapi"
+	"github.com/sluicemq/sluice/internal/monitor"
+	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/siq"
 	"github.com/sluicemq/sluice/internal/web"
+	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/ws"
 )
 
@@ -25,13 +28,21 @@ func newGuard(options Options) (*web.Guard, error) {
 	return web.NewGuard(options.AllowOrigins, hosts)
 }
 
+func (s *Server) newMonitor(options Options) *monitor.Monitor {
+	o := monitor.Options{Node: s.node, About: wire.Status{
+		Version: options.Version, Address: s.addr, HTTPAddress: s.httpAddr, TLS: s.certs != nil, Memory: options.Memory, JobPorts: s.jobs.told(),
+	}}
+	return monitor.New(o)
+}
+
 // serve starts every protocol. The FLEP listeners are handed over. Once stop has returned, nothing is
 // inside a broker.
 func (s *Server) serve(listeners []net.Listener, options Options) (stop func()) {
-	commands := flep.NewServer(s.node, flep.Options{Logger: options.Logger, IdleTimeout: options.IdleTimeout})
+	s.monitor = s.newMonitor(options)
+	commands := flep.NewServer(s.node, flep.Options{Logger: options.Logger, IdleTimeout: options.IdleTimeout, Status: s.monitor.Status})
 	sockets := ws.NewHandler(nil)
 	buffered := siq.NewHandler(s.node, siq.Options{Logger: options.Logger, BatchSize: options.BatchSize})
-	api := httpapi.New(s.node, httpapi.Options{})
+	api := httpapi.New(s.node, httpapi.Options{Status: s.monitor.Status})
 	s.front.open(handlers{
 		api: api, buffered: buffered,
 		flep: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -41,7 +52,7 @@ func (s *Server) serve(listeners []net.Listener, options Options) (stop func()) 
 				commands.ServeConnAs(socket, login)
 			}
 		}),
-		monitor: http.NotFoundHandler(),
+		monitor: s.monitor.Handler(func(r *http.Request) (*node.Session, error) { return web.LogIn(s.node, r, "http") }),
 	})
 	for _, listener := range listeners {
 		commands.Serve(listener)

@@ -40,6 +40,7 @@ func openNode(storage disk.Tree, requireUsers bool, options Options) (*node.Node
 			MemoryBytes:     options.MemoryBytes,
 			NoImplicit:      options.NoImplicit,
 			OnIdle:          options.OnIdle,
+			JobExpiry:       options.Jobs.Expiry,
 		},
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/monitor"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/secure"
 )
@@ -83,11 +84,12 @@ type Options struct {
 type Server struct {
 	addr, httpAddr string
 
-	node  *node.Node
-	certs *secure.Keeper // nil without TLS
-	front *front
-	jobs  *jobPorts
-	close func() error
+	node    *node.Node
+	certs   *secure.Keeper // nil without TLS
+	monitor *monitor.Monitor
+	front   *front
+	jobs    *jobPorts
+	close   func() error
 }
 
 // Start recovers the stored data and begins to serve. When it returns, clients can connect. Until
@@ -122,6 +124,7 @@ func startOn(storage disk.Tree, options Options) (*Server, error) {
 		return nil, errors.Join(err, s.release())
 	}
 	s.close = sync.OnceValue(func() error {
+		s.monitor.Drain()
 		s.node.Drain()
 		stop()
 		return s.release()
@@ -158,7 +161,10 @@ func (s *Server) recover(storage disk.Tree, options Options) error {
 	if s.node, err = openNode(storage, exposed != "" && !options.AllowAnonymous, options); err != nil {
 		return err
 	}
-	return s.checkExposure(exposed, options)
+	if err = s.checkExposure(exposed, options); err != nil {
+		return err
+	}
+	return declare(s.node, options)
 }
 
 // openPorts comes last, so that a client that can connect is also served.

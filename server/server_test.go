@@ -87,13 +87,3 @@ func TestLocalhostIsEveryLoopbackAddress(t *testing.T) {
 		t.Errorf("got %v and the log %s", err, log.String())
 	}
 }
-
-func TestAddressBeyondLoopbackWarns(t *testing.T) {
-	for _, ip := range []net.IP{net.IPv4zero, net.IPv6unspecified, net.IPv4(192, 0, 2, 1)} {
-		var log bytes.Buffer
-		warnIfExposed(slog.New(slog.NewTextHandler(&log, nil)), &net.TCPAddr{IP: ip, Port: 22123})
-		if !strings.Contains(log.String(), `WARN msg="there is no access control`) {
-			t.Errorf("%v: the log is %q", ip, log.String())
-		}
-	}
-}

@@ -22,6 +22,8 @@ import (
 // Options configure a Server. Zero values are defaults.
 type Options struct {
 	Logger *slog.Logger
+	// Status describes the node to a session. It may be nil.
+	Status func(*node.Session) wire.Status
 	// IdleTimeout closes a silent connection that receives no messages. Negative means never.
 	IdleTimeout time.Duration
 	// TransferTimeout is the time that a small command has to arrive, and an answer to be read.

@@ -22,6 +22,8 @@ import (
 
 // Options configure a Handler. Zero values are defaults.
 type Options struct {
+	// Status describes the node to a session. It may be nil.
+	Status func(*node.Session) wire.Status
 	// TransferTimeout is the time that a small body has to arrive, and an answer to be read.
 	TransferTimeout time.Duration
 	// MemoryWait is how long a body waits for memory.
