@@ -83,9 +83,14 @@ func (c *Client) execute(ctx context.Context, words ...string) error {
 
 // executeFor is execute for a command whose answer is a count.
 func (c *Client) executeFor(ctx context.Context, words ...string) (int64, error) {
+	reply, err := c.executeForReply(ctx, words...)
+	return reply.Number, err
+}
+
+func (c *Client) executeForReply(ctx context.Context, words ...string) (wire.Reply, error) {
 	control, err := c.connected(ctx)
 	if err != nil {
-		return 0, err
+		return wire.Reply{}, err
 	}
 	reply, err := control.call(ctx, wire.AppendCommand(nil, words...))
 	switch {
@@ -94,5 +99,5 @@ func (c *Client) executeFor(ctx context.Context, words ...string) (int64, error)
 	case errors.Is(err, ErrFailed), errors.Is(err, ErrNotLeader), err != nil && errors.Is(err, ctx.Err()):
 		err = fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 	}
-	return reply.Number, err
+	return reply, err
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-// JobPrefix starts the pattern of a grant that is about jobs.
-const JobPrefix = "#job/"
-
 // Operator is the grant of those who manage users and namespaces.
 var Operator = wire.Grant{Right: wire.RightAdmin, Pattern: ">", Namespace: wire.AllNamespaces}
 
@@ -67,7 +64,7 @@ func checkGrant(g wire.Grant) error {
 	if name, isQueue := strings.CutPrefix(g.Pattern, wire.QueuePrefix); isQueue {
 		return wire.Errorf(wire.BadTopic, "a grant names a queue without %s: use %.250q", wire.QueuePrefix, name)
 	}
-	return topic.CheckName("pattern", strings.TrimPrefix(g.Pattern, JobPrefix))
+	return topic.CheckName("pattern", strings.TrimPrefix(g.Pattern, wire.JobPrefix))
 }
 
 // Allow reports whether grants allow all that wanted does.
@@ -79,8 +76,8 @@ func includes(g, wanted wire.Grant) bool {
 	if g.Namespace != wire.AllNamespaces && g.Namespace != wanted.Namespace || !implies(g.Right, wanted.Right) {
 		return false
 	}
-	outer, aboutJobs := strings.CutPrefix(g.Pattern, JobPrefix)
-	inner, wantsJobs := strings.CutPrefix(wanted.Pattern, JobPrefix)
+	outer, aboutJobs := strings.CutPrefix(g.Pattern, wire.JobPrefix)
+	inner, wantsJobs := strings.CutPrefix(wanted.Pattern, wire.JobPrefix)
 	return aboutJobs == wantsJobs && Covers(outer, inner) || wantsJobs && reachesJobs(g)
 }
 

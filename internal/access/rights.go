@@ -42,7 +42,7 @@ type Rights struct {
 func Compile(grants []wire.Grant, namespace string) *Rights {
 	r := &Rights{Grants: grants}
 	for _, g := range In(grants, namespace) {
-		if ids, aboutJobs := strings.CutPrefix(g.Pattern, JobPrefix); aboutJobs {
+		if ids, aboutJobs := strings.CutPrefix(g.Pattern, wire.JobPrefix); aboutJobs {
 			r.Jobs.add(g.Right, ids)
 			continue
 		}

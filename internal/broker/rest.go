@@ -6,6 +6,31 @@ import (
 	"time"
 )
 
+// A Small broker that is idle runs its timed tasks this often: if it holds something that can expire,
+// and otherwise, for what it remembers of producers.
+const (
+	shortRest = time.Second
+	longRest  = time.Minute
+)
+
+// run runs a timed task once. In a Small broker the task then rests, if the journal does.
+func (b *Broker) run(task func(*ticks), t *ticks) {
+	task(t)
+	if t.count++; !b.options.Small || t.tendsJournal {
+		return
+	}
+	b.mu.Lock()
+	t.resting, t.serial = b.pipeline.rested && t.serial == b.journal.Serial() && !b.space.refusing, b.journal.Serial()
+	b.mu.Unlock()
+	if !t.resting {
+		return
+	}
+	if t.restUntil = time.Now().Add(shortRest); len(b.catalog.expiringNow())+b.JobCount() == 0 {
+		t.restUntil = time.Now().Add(longRest)
+		t.count += producerExpiryTicks - t.count%producerExpiryTicks
+	}
+}
+
 // clock looks after the timed tasks of brokers that rest, so that those need no goroutine or timer of
 // their own. Its one timer runs only while it has a task.
 type clock struct {
@@ -51,8 +76,7 @@ func (r *restingTask) resume(now time.Time) (done bool) {
 	}
 	r.ticks.resting = false
 	b.timers.Go(func() {
-		r.task(r.ticks)
-		r.ticks.count++
+		b.run(r.task, r.ticks)
 		b.repeat(r.interval, r.task, r.ticks)
 	})
 	return true

@@ -20,10 +20,6 @@ const (
 
 	producerExpiryTicks = 40 // counted in expiry ticks
 
-	// A Small broker that is idle looks this often for what has expired: in its sinks, if any has such
-	// limits, and among what it remembers of producers.
-	restingExpiry         = time.Second
-	restingProducerExpiry = time.Minute
 )
 
 // ticks is what a timed task remembers between its runs.
@@ -37,8 +33,9 @@ type ticks struct {
 
 	// A task that sets resting is not run again until the journal has moved on from serial, a publish
 	// is refused, or restUntil has come.
-	resting   bool
-	restUntil time.Time
+	resting      bool
+	restUntil    time.Time
+	tendsJournal bool // that task decides for itself when to rest
 }
 
 // every runs task at an interval until the broker closes.
@@ -51,8 +48,7 @@ func (b *Broker) repeat(interval time.Duration, task func(*ticks), t *ticks) {
 	for !t.resting {
 		select {
 		case <-ticker.C:
-			task(t)
-			t.count++
+			b.run(task, t)
 		case <-b.closing:
 			t.files.count(b.options.Shared, false)
 			return
@@ -66,6 +62,7 @@ func (b *Broker) tendJournal(t *ticks) {
 	if t.count%spaceTicks == 0 {
 		b.measureSpace()
 	}
+	t.tendsJournal = true
 	shrunk := b.sealAndCut(t)
 	if shrunk {
 		b.journal.FreeMemory()
@@ -131,9 +128,7 @@ func (b *Broker) expire(t *ticks) {
 		change []byte
 	}
 	trims, now := map[sinkName]trim{}, b.options.Now().UnixNano()
-	expiring := b.catalog.expiringNow()
-	defer b.restExpiry(t, len(expiring) > 0)
-	for name, l := range expiring {
+	for name, l := range b.catalog.expiringNow() {
 		if change, err := l.sink.(sink.Expiring).Expired(now); err != nil && t.count%producerExpiryTicks == 0 {
 			b.options.Logger.Error("cannot apply retention", "sink", name.String(), "error", err)
 		} else if change != nil {
@@ -158,21 +153,4 @@ func (b *Broker) expire(t *ticks) {
 		}
 		return nil
 	})
-}
-
-// restExpiry lets the task of a Small broker rest if the journal has stood still since its last run.
-func (b *Broker) restExpiry(t *ticks, expiring bool) {
-	if !b.options.Small {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	serial := b.journal.Serial()
-	if t.resting, t.serial = serial == t.serial && b.pipeline.rested && !b.space.refusing, serial; !t.resting {
-		return
-	}
-	if t.restUntil = time.Now().Add(restingExpiry); !expiring {
-		// The run that ends this rest is one that looks at producers.
-		t.restUntil, t.count = time.Now().Add(restingProducerExpiry), -1
-	}
 }

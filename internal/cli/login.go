@@ -123,18 +123,24 @@ func readSecretFile(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, limit.ClientTokenBytes+1))
+	secret, err := readSecret(file, strconv.Quote(path))
+	if info, statErr := file.Stat(); err == nil && statErr == nil && !info.Mode().IsRegular() {
+		pipedSecrets.Store(path, secret)
+	}
+	return secret, err
+}
+
+// readSecret returns the one line that source holds. name is for errors.
+func readSecret(source io.Reader, name string) (string, error) {
+	content, err := io.ReadAll(io.LimitReader(source, limit.ClientTokenBytes+1))
 	secret := strings.Trim(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
 	switch {
 	case err != nil:
 		return "", err
 	case len(content) > limit.ClientTokenBytes:
-		return "", fmt.Errorf("%q is over the limit of %d bytes", path, limit.ClientTokenBytes)
+		return "", fmt.Errorf("%s is over the limit of %d bytes", name, limit.ClientTokenBytes)
 	case secret == "" || strings.ContainsAny(secret, "\r\n\x00"):
-		return "", fmt.Errorf("%q must hold one line of UTF-8 text", path)
-	}
-	if info, err := file.Stat(); err == nil && !info.Mode().IsRegular() {
-		pipedSecrets.Store(path, secret)
+		return "", fmt.Errorf("%s must hold one line of UTF-8 text", name)
 	}
 	return secret, nil
 }

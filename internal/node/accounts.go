@@ -93,20 +93,26 @@ func (s *Session) changeGrants(ctx context.Context, action Action, name string, 
 	return s.change(ctx, Change{Action: action, Name: name, Grants: grants})
 }
 
-// Users describes every user to an operator, in the order of their names.
-func (s *Session) Users(context.Context) ([]wire.UserInfo, error) {
+// Users describes to an operator up to count users whose names sort behind after.
+func (s *Session) Users(after string, count int) ([]wire.UserInfo, error) {
 	if err := s.CheckOperator(); err != nil {
 		return nil, err
 	}
 	s.node.mu.Lock()
 	users := slices.Collect(maps.Values(s.node.directory.users))
 	s.node.mu.Unlock()
+	users = slices.DeleteFunc(users, func(a *account) bool { return a.Name <= after })
 	slices.SortFunc(users, func(a, b *account) int { return cmp.Compare(a.Name, b.Name) })
-	infos := make([]wire.UserInfo, len(users))
-	for i, user := range users {
-		infos[i] = user.Info()
+	infos := []wire.UserInfo{}
+	for _, user := range firstPage(users, count) {
+		infos = append(infos, user.Info())
 	}
 	return infos, nil
+}
+
+// firstPage returns up to count items. A count of 0 is a whole page.
+func firstPage[T any](items []T, count int) []T {
+	return items[:min(len(items), cmp.Or(max(count, 0), limit.ListPage), limit.ListPage)]
 }
 
 // NewToken makes a scoped token with some of the session's rights. A scoped token cannot make another,
@@ -172,13 +178,13 @@ func (s *Session) DeleteNamespace(ctx context.Context, name string) error {
 	return nil
 }
 
-// Namespaces describes those in which the session has a right, in the order of their names.
-func (s *Session) Namespaces(context.Context) ([]wire.NamespaceInfo, error) {
+// Namespaces describes up to count of those in which the session has a right, and whose names sort behind after.
+func (s *Session) Namespaces(after string, count int) ([]wire.NamespaceInfo, error) {
 	infos, grants := []wire.NamespaceInfo{}, s.rights.Load().Grants
-	for _, space := range s.node.listNamespaces() {
-		if len(access.In(grants, space.name)) == 0 {
-			continue
-		}
+	shown := slices.DeleteFunc(s.node.listNamespaces(), func(space *namespace) bool {
+		return space.name <= after || len(access.In(grants, space.name)) == 0
+	})
+	for _, space := range firstPage(shown, count) {
 		v := s.node.describe(space)
 		info := wire.NamespaceInfo{NamespaceConfig: v.NamespaceConfig, Connections: v.Connections}
 		if v.Broker != nil {

@@ -230,13 +230,7 @@ func (n *Node) changeNamespace(c Change) (e edit, err error) {
 }
 
 func (r *NamespaceRecord) setLimits(c wire.NamespaceChange) error {
-	if c.MaxDiskBytes != nil {
-		r.MaxDiskBytes = *c.MaxDiskBytes
-	}
-	if c.MaxConnections != nil {
-		r.MaxConnections = *c.MaxConnections
-	}
-	if r.MaxDiskBytes < 0 || r.MaxConnections < 0 {
+	if r.Set(c); r.MaxDiskBytes < 0 || r.MaxConnections < 0 {
 		return wire.Errorf(wire.Invalid, "a namespace's limits cannot be negative; 0 means none")
 	}
 	return nil

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/access"
-	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -82,9 +81,6 @@ func (s *Session) Connections(after uint64, count int, onlySlow bool) ([]wire.Co
 	if err := s.needAll(wire.RightMonitor, s.space.name); err != nil {
 		return nil, err
 	}
-	if count < 0 || count > limit.ListPage {
-		return nil, wire.Errorf(wire.Invalid, "a page holds from 1 to %d entries", limit.ListPage)
-	}
 	infos := slices.DeleteFunc(s.node.Connections(s.space.name), func(c wire.ConnectionInfo) bool { return c.ID <= after || onlySlow && !c.Slow })
-	return infos[:min(len(infos), cmp.Or(count, limit.ListPage))], nil
+	return firstPage(infos, count), nil
 }

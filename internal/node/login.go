@@ -76,8 +76,8 @@ func (n *Node) Trusted(ctx context.Context, namespace string) (*Session, error) 
 // watch a job whose id it knows, and nothing else.
 func (n *Node) JobSession(ctx context.Context) (*Session, error) {
 	return n.admit(ctx, Login{}, identity{kind: trusted, grants: []wire.Grant{
-		{Right: wire.RightPublish, Pattern: access.JobPrefix + ">", Namespace: wire.DefaultNamespace},
-		{Right: wire.RightSubscribe, Pattern: access.JobPrefix + ">", Namespace: wire.DefaultNamespace},
+		{Right: wire.RightPublish, Pattern: wire.JobPrefix + ">", Namespace: wire.DefaultNamespace},
+		{Right: wire.RightSubscribe, Pattern: wire.JobPrefix + ">", Namespace: wire.DefaultNamespace},
 	}})
 }
 

@@ -73,7 +73,7 @@ func mayPublish(rights *access.Rights, name []byte) bool {
 	if queue, ok := bytes.CutPrefix(name, []byte(wire.QueuePrefix)); ok {
 		return access.Match(&rights.Publish, queue)
 	}
-	if id, ok := bytes.CutPrefix(name, []byte(access.JobPrefix)); ok {
+	if id, ok := bytes.CutPrefix(name, []byte(wire.JobPrefix)); ok {
 		return access.Match(&rights.Jobs.Publish, id)
 	}
 	if bytes.HasPrefix(name, []byte(topic.ReplyPrefix)) {

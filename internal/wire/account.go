@@ -99,6 +99,16 @@ type NamespaceChange struct {
 	MaxConnections *int   `json:"max_connections,omitempty"`
 }
 
+// Set makes a change.
+func (c *NamespaceConfig) Set(change NamespaceChange) {
+	if change.MaxDiskBytes != nil {
+		c.MaxDiskBytes = *change.MaxDiskBytes
+	}
+	if change.MaxConnections != nil {
+		c.MaxConnections = *change.MaxConnections
+	}
+}
+
 // NamespaceInfo describes a namespace as it is now.
 type NamespaceInfo struct {
 	NamespaceConfig

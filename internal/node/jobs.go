@@ -1,0 +1,70 @@
+package node
+
+import (
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Rights over jobs come from grants whose pattern starts with wire.JobPrefix.
+
+func (s *Session) needToReport(id string) error {
+	return s.need(&s.rights.Load().Jobs.Publish, wire.RightPublish, "job", id)
+}
+
+func (s *Session) needToWatch(id string) error {
+	return s.need(&s.rights.Load().Jobs.Subscribe, wire.RightSubscribe, "job", id)
+}
+
+// ReportJob needs publish.
+func (s *Session) ReportJob(id string, report []byte) error {
+	if err := s.needToReport(id); err != nil {
+		return err
+	}
+	return s.broker.ReportJob(id, report)
+}
+
+// CancelJob needs publish, since any report can cancel.
+func (s *Session) CancelJob(id string) error {
+	if err := s.needToReport(id); err != nil {
+		return err
+	}
+	return s.broker.CancelJob(id)
+}
+
+// NewQuestionID needs publish on some job.
+func (s *Session) NewQuestionID() (uint64, error) {
+	if len(s.rights.Load().Jobs.Publish.List()) == 0 {
+		return 0, s.forbid(wire.RightPublish, "any job in namespace", s.space.name)
+	}
+	return s.broker.NewQuestionID()
+}
+
+// DeleteJob needs admin.
+func (s *Session) DeleteJob(id string) error {
+	if err := s.need(&s.rights.Load().Jobs.Admin, wire.RightAdmin, "job", id); err != nil {
+		return err
+	}
+	return s.broker.DeleteJob(id)
+}
+
+// JobState needs subscribe.
+func (s *Session) JobState(id string) (wire.JobState, error) {
+	if err := s.needToWatch(id); err != nil {
+		return wire.JobState{}, err
+	}
+	return s.broker.JobState(id)
+}
+
+// WatchJob needs subscribe.
+func (s *Session) WatchJob(id string, wake func()) (broker.Flow, error) {
+	if err := s.needToWatch(id); err != nil {
+		return nil, err
+	}
+	return s.broker.WatchJob(id, wake)
+}
+
+// Jobs lists those that the session is an admin of. Watching is not enough, since on the job ports an
+// id is also the right to report.
+func (s *Session) Jobs(after string, count int) ([]wire.JobInfo, error) {
+	return listVisible(s, &s.rights.Load().Jobs.Admin, after, count, s.broker.Jobs, func(i *wire.JobInfo) string { return i.ID })
+}
