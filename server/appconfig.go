@@ -134,8 +134,8 @@ func (m *messaging) seconds(key string) time.Duration {
 		return 0
 	}
 	seconds, err := strconv.ParseFloat(m.text(key), 64)
-	if inRange := seconds >= 0 && seconds <= limit.MaxQuestionTimeout.Seconds(); err != nil || !inRange {
-		m.refuse(key, fmt.Sprintf("a number of seconds, up to %d days", limit.Days(limit.MaxQuestionTimeout)))
+	if inRange := seconds >= 0 && seconds <= limit.JobQuestionTime.Seconds(); err != nil || !inRange {
+		m.refuse(key, fmt.Sprintf("a number of seconds, up to %d days", limit.Days(limit.JobQuestionTime)))
 	}
 	return time.Duration(seconds * float64(time.Second))
 }

@@ -2,6 +2,8 @@ package server
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +12,11 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/sluicemq/sluice/internal/jobs"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/wire"
 )
 
 // jobPorts holds the sockets of each job port, of which there is at least one. Start owns it, and
@@ -20,6 +27,7 @@ type jobPorts struct {
 
 	webSocket, zeroMQ, tcp, answers []net.Listener
 	udp                             []*net.UDPConn
+	adapter                         *jobs.Server // once they are served
 }
 
 // openJobPorts binds the job ports, and serves nothing yet. options.Logger must be set.
@@ -27,6 +35,9 @@ func openJobPorts(options Options) (*jobPorts, error) {
 	o := options.Jobs
 	if err := o.check(); err != nil || o.Off {
 		return nil, err
+	}
+	if o.TLS && options.TLS.CertFile == "" {
+		return nil, errors.New("TLS on the jobs' WebSocket needs the server's certificate and key")
 	}
 	p := &jobPorts{options: o, logger: options.Logger}
 	var errs [5]error
@@ -104,9 +115,47 @@ func (p *jobPorts) noteExposed() {
 	}
 }
 
+// serve hands the sockets to the adapter. secure is the server's TLS, or nil.
+func (p *jobPorts) serve(n *node.Node, secure *tls.Config) {
+	if p == nil {
+		return
+	}
+	p.adapter = jobs.NewServer(jobs.Options{
+		Open:            func() (jobs.Session, error) { return n.JobSession(context.Background()) },
+		Budget:          n.FrameBudget(),
+		ReportBytes:     min(limit.JobReportBytes, n.MaxMessageBytes()),
+		Logger:          p.logger,
+		PathPrefix:      p.options.PathPrefix,
+		QuestionTimeout: p.options.QuestionTimeout,
+		Keepalive:       p.options.Keepalive,
+	})
+	for port, listeners := range map[jobs.Port][]net.Listener{jobs.WebSocket: p.webSocket, jobs.ZeroMQ: p.zeroMQ, jobs.TCP: p.tcp, jobs.Answers: p.answers} {
+		for _, listener := range listeners {
+			if port == jobs.WebSocket && p.options.TLS {
+				listener = tls.NewListener(listener, secure)
+			}
+			p.adapter.Serve(port, listener)
+		}
+	}
+	for _, socket := range p.udp {
+		p.adapter.ServeUDP(socket)
+	}
+}
+
+func (p *jobPorts) stats() wire.JobPortStats {
+	if p == nil || p.adapter == nil {
+		return wire.JobPortStats{}
+	}
+	return p.adapter.Stats()
+}
+
 // close closes the sockets, whether or not they are served. It returns once nothing is inside the broker.
 func (p *jobPorts) close() {
 	if p == nil {
+		return
+	}
+	if p.adapter != nil {
+		p.adapter.Close()
 		return
 	}
 	for _, listener := range slices.Concat(p.webSocket, p.zeroMQ, p.tcp, p.answers) {

@@ -3,12 +3,14 @@ package server
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -47,8 +49,8 @@ type JobOptions struct {
 
 func (o JobOptions) check() error {
 	switch {
-	case o.QuestionTimeout < 0:
-		return errors.New("the timeout of jobs' questions cannot be negative")
+	case o.QuestionTimeout < 0 || o.QuestionTimeout > limit.JobQuestionTime:
+		return fmt.Errorf("the timeout of jobs' questions must be positive and at most %d days, not %v", limit.Days(limit.JobQuestionTime), o.QuestionTimeout)
 	case o.Keepalive < 0:
 		return errors.New("the keepalive time of the jobs' WebSocket cannot be negative")
 	}
@@ -60,6 +62,12 @@ type JobAddrs struct{ WebSocket, ZeroMQ, UDP, TCP, Answers string }
 
 // JobAddrs returns where the job ports listen.
 func (s *Server) JobAddrs() JobAddrs { return s.jobs.addrs() }
+
+// JobStats are the counters of the job ports.
+type JobStats = wire.JobPortStats
+
+// JobStats returns how many reports were stored and dropped, and who is connected.
+func (s *Server) JobStats() JobStats { return s.jobs.stats() }
 
 // NewJob makes a job id, and returns it with the input for the job's program: the JSON object input,
 // or an empty one, with _uuid and the hosts and ports added. It borrows input. The job exists from

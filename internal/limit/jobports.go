@@ -19,7 +19,6 @@ const (
 	StalledWatcher = 2 * time.Second
 
 	DefaultQuestionTimeout = time.Minute
-	MaxQuestionTimeout     = 366 * 24 * time.Hour
 	DefaultJobKeepalive    = 30 * time.Second
 	// Of the complaints about senders, ComplaintBurst are logged at once, and then one each ComplaintInterval.
 	ComplaintBurst    = 10

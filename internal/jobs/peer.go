@@ -1,0 +1,113 @@
+package jobs
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/limit"
+)
+
+// A peer is what the connections of all ports have in common. The connection's goroutine owns it.
+type peer struct {
+	server  *Server
+	port    Port
+	socket  net.Conn
+	session Session
+	in      input
+	// context is done when the server closes or the session is withdrawn, which interrupts a read.
+	context context.Context
+}
+
+func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
+	session, err := s.options.Open()
+	if err != nil {
+		s.complaints.log("a connection to a job port was refused", port.String(), socket.RemoteAddr(), err)
+		turnAway(port, socket, err)
+		return
+	}
+	defer session.Close()
+	ctx, end := context.WithCancelCause(closing)
+	defer end(nil)
+	p := &peer{server: s, port: port, socket: socket, session: session, context: ctx}
+	p.in = input{peer: p, read: socket.Read, frameBytes: s.options.ReportBytes, owed: true}
+	defer p.in.release()
+	go func() {
+		select {
+		case <-session.Done():
+			end(session.Err())
+		case <-ctx.Done():
+		}
+	}()
+	defer context.AfterFunc(ctx, func() { socket.SetReadDeadline(time.Unix(1, 0)) })()
+	defer context.AfterFunc(s.cutOff, func() { socket.Close() })()
+	switch port {
+	case WebSocket:
+		p.serveBrowser()
+	case ZeroMQ:
+		p.servePusher()
+	case TCP:
+		p.serveLine(p.takeReport)
+	case Answers:
+		p.serveLine(p.takeAnswer)
+	}
+}
+
+// turnAway cannot hold up an accept loop, since a new socket has room for so short an answer. Clients
+// of the other ports take a close for an answer, and come again.
+func turnAway(port Port, socket net.Conn, cause error) {
+	if port == TCP || port == Answers {
+		socket.SetDeadline(time.Now().Add(limit.Goodbye))
+		_, _ = socket.Write(refusal(cause)) // a courtesy: the socket closes either way
+	}
+	socket.Close()
+}
+
+// ended returns why the connection must end, or nil.
+func (p *peer) ended() error { return context.Cause(p.context) }
+
+// readUntil sets the deadline first and then looks, so that it cannot undo an interruption unseen.
+func (p *peer) readUntil(deadline time.Time) error {
+	p.socket.SetReadDeadline(deadline)
+	return p.ended()
+}
+
+// write sends b in one call.
+func (p *peer) write(b []byte) error {
+	p.socket.SetWriteDeadline(time.Now().Add(limit.TransferTime(p.server.options.TransferTimeout, len(b))))
+	_, err := p.socket.Write(b)
+	return err
+}
+
+// hangUp discards input until the peer stops sending, and closes the socket. Closing one that holds
+// unread input resets it, which can destroy the answer.
+func (p *peer) hangUp() {
+	defer p.socket.Close()
+	p.in.release()
+	if socket, ok := p.socket.(interface{ CloseWrite() error }); !ok || socket.CloseWrite() != nil {
+		return
+	}
+	p.discardInput(time.Now().Add(p.server.options.TransferTimeout), limit.Goodbye)
+}
+
+// discardInput reads until there is an error, which it returns. Unless quiet is 0, a pause of that
+// length is one.
+func (p *peer) discardInput(deadline time.Time, quiet time.Duration) error {
+	for scrap := make([]byte, 512); ; {
+		until := deadline
+		if quiet > 0 && time.Until(deadline) > quiet {
+			until = time.Now().Add(quiet)
+		}
+		if err := p.readUntil(until); err != nil {
+			return err
+		}
+		if _, err := p.socket.Read(scrap); err != nil {
+			return err
+		}
+	}
+}
+
+// complain logs, at a limited rate, what is wrong with the peer.
+func (p *peer) complain(message string, cause error) {
+	p.server.complaints.log(message, p.port.String(), p.socket.RemoteAddr(), cause)
+}

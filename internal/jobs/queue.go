@@ -1,0 +1,86 @@
+package jobs
+
+import (
+	"sync"
+
+	"github.com/sluicemq/sluice/internal/limit"
+)
+
+// A datagramQueue stands between the sockets and the broker, which may wait for the disk while a
+// socket's buffer fills. Its goroutine publishes all that has collected, until stop.
+type datagramQueue struct {
+	server            *Server
+	mostBytes         int
+	running, unsynced sync.WaitGroup
+
+	mu      sync.Mutex // covers the rest
+	changed sync.Cond
+	waiting []batch
+	bytes   int // of reports that wait or are being published
+	stopped bool
+}
+
+func (q *datagramQueue) start(s *Server) {
+	q.server, q.changed.L = s, &q.mu
+	q.mostBytes = int(min(limit.DatagramQueueBytes, s.options.Budget.Limit()/4))
+	q.running.Go(q.run)
+}
+
+// put takes reports over, and reports whether there was room for them.
+func (q *datagramQueue) put(reports batch) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.stopped || q.bytes > q.mostBytes {
+		reports.release()
+		return false
+	}
+	q.bytes += reports.size()
+	if last := len(q.waiting) - 1; last >= 0 && !q.waiting[last].full() {
+		q.waiting[last].absorb(&reports)
+	} else {
+		q.waiting = append(q.waiting, reports)
+		q.changed.Signal()
+	}
+	return true
+}
+
+func (q *datagramQueue) run() {
+	var taken []batch
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.waiting) > 0 || !q.stopped {
+		if len(q.waiting) == 0 {
+			q.changed.Wait()
+			continue
+		}
+		taken, q.waiting = q.waiting, taken[:0]
+		for i := range taken {
+			size := taken[i].size()
+			q.mu.Unlock()
+			q.publish(&taken[i])
+			q.mu.Lock()
+			q.bytes -= size
+		}
+	}
+}
+
+func (q *datagramQueue) publish(reports *batch) {
+	session, err := q.server.options.Open()
+	if err != nil {
+		reports.abandon(err)
+		return
+	}
+	defer session.Close()
+	q.unsynced.Add(1)
+	reports.publish(session, func(error) { q.unsynced.Done() })
+}
+
+// stop returns once all that waits has its outcome.
+func (q *datagramQueue) stop() {
+	q.mu.Lock()
+	q.stopped = true
+	q.changed.Signal()
+	q.mu.Unlock()
+	q.running.Wait()
+	q.unsynced.Wait()
+}
