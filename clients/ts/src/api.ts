@@ -7,6 +7,7 @@ export type { ConsumeOptions, Consumer } from './consumer.js';
 export { type ErrorCode, SluiceError } from './errors.js';
 export type { RequestOptions } from './inbox.js';
 export type { Gap, ReadOptions } from './log-scan.js';
+export type { LoginOptions, Token } from './login.js';
 export type { LogChange, LogConfig, LogInfo, Logs } from './logs.js';
 export type {
   ConsumedMessage,

@@ -1,6 +1,7 @@
 import { Client } from './client.js';
 import { quote, SluiceError } from './errors.js';
 import { parseHosts } from './hosts.js';
+import type { LoginOptions } from './login.js';
 import type { ClientOptions } from './options.js';
 import { defaultSiqUrl, SiqConnection } from './siq.js';
 import { overWebSocket, type Socket } from './transport/websocket.js';
@@ -27,5 +28,11 @@ export async function connect(hosts: string | readonly string[] = '', options: C
 
 /** The client of buffered queues' JSON protocol. */
 export const Siq = {
-  connect: (url = defaultSiqUrl): Promise<SiqConnection> => SiqConnection.open(open, url),
+  /** A page cannot set a WebSocket's headers, so its login is a short-lived token, which goes in the URL. */
+  connect: (url = defaultSiqUrl, login: Pick<LoginOptions, 'namespace' | 'token'> = {}): Promise<SiqConnection> =>
+    SiqConnection.open(url, login, (target, token) => {
+      if ((login as LoginOptions).password) throw 'a browser logs in with a short-lived token, not a password';
+      if (token) target.searchParams.set('token', token);
+      return open(target.href);
+    }),
 };

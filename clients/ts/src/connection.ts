@@ -1,6 +1,7 @@
 import { because, explain, SluiceError } from './errors.js';
 import { Fifo } from './fifo.js';
 import type { Address } from './hosts.js';
+import { currentToken } from './login.js';
 import type { Settings } from './options.js';
 import type { Dial, Transport } from './transport/transport.js';
 import { abortable, Change, ignore } from './waiting.js';
@@ -80,7 +81,8 @@ export class Connection {
   static async open(dial: Dial, address: Address, settings: Settings, producer: string, signal: AbortSignal) {
     const { name, namespace, user, password, keepaliveMs, keepaliveLimit, queueDefaults } = settings;
     const options = { name, namespace, user, password, producer, keepaliveMs, keepaliveLimit, queueDefaults };
-    const session = encodeJson({ version: protocolVersion, ...options });
+    const token = (await abortable(currentToken(settings.token), signal)) || undefined;
+    const session = encodeJson({ version: protocolVersion, ...options, token });
     const connection = new Connection(dial, address, settings);
     try {
       await abortable(connection.#opened.next(connection.life), signal);

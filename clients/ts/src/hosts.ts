@@ -28,6 +28,10 @@ export function parseHosts(hosts: string | readonly string[], otherwise: string)
 }
 
 function parseHost(entry: string): Address {
+  // First, since the errors below quote the entry.
+  if (/@|[?&]token=/.test(entry)) {
+    throw new SluiceError('INVALID', 'give the user and password, or the token, as options, not in the host');
+  }
   const [, name = 'tcp', rest = entry] =
     /^([a-z]+):\/\/(.*)$/is.exec(entry) ?? /^(tcps?):(?!\d+$)(.*)$/is.exec(entry) ?? [];
   const scheme = schemes.get(`${name.toLowerCase()}:`);
@@ -38,8 +42,6 @@ function parseHost(entry: string): Address {
   const url = /\s/.test(rest)
     ? undefined
     : parseUrl(`${isSocket ? 'ftp' : scheme}://${isBareIpv6 ? `[${rest}]` : rest}`);
-  if (url?.username || url?.password)
-    throw new SluiceError('INVALID', 'give the user and password as options, not in the host');
   if (!url || url.port === '0' || url.hash || (isSocket && (url.pathname !== '/' || url.search))) {
     throw new SluiceError('INVALID', `the host ${quote(entry)} is not host[:port], with a port from 1 to 65535`);
   }

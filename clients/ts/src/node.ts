@@ -1,6 +1,7 @@
 import type { ConnectionOptions } from 'node:tls';
 import { Client } from './client.js';
 import { parseHosts } from './hosts.js';
+import type { LoginOptions } from './login.js';
 import type { ClientOptions } from './options.js';
 import { defaultSiqUrl, SiqConnection } from './siq.js';
 import { overSocket } from './transport/socket.js';
@@ -26,9 +27,9 @@ export interface NodeOptions extends ClientOptions {
 }
 
 /** Loads `ws` only for programs that use it. */
-async function webSockets(tls: TlsOptions | undefined): Promise<(url: string) => Socket> {
+async function webSockets(tls: TlsOptions | undefined): Promise<(url: string, headers?: Record<string, string>) => Socket> {
   const { WebSocket } = await import('ws');
-  return (url) => new WebSocket(url, { ...(tls as object), perMessageDeflate: false, maxPayload: 512 << 20 });
+  return (url, headers) => new WebSocket(url, { ...(tls as object), headers, perMessageDeflate: false, maxPayload: 512 << 20 });
 }
 
 /**
@@ -50,6 +51,13 @@ export async function connect(
 
 /** The client of buffered queues' JSON protocol. */
 export const Siq = {
-  connect: async (url = defaultSiqUrl, options: { tls?: TlsOptions } = {}): Promise<SiqConnection> =>
-    SiqConnection.open(await webSockets(options.tls), url),
+  connect: async (url = defaultSiqUrl, { tls, ...login }: LoginOptions & { tls?: TlsOptions } = {}): Promise<SiqConnection> => {
+    const open = await webSockets(tls);
+    return SiqConnection.open(url, login, (target, token) => {
+      const { user = '', password = '' } = login;
+      const basic = user || password ? `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}` : '';
+      const authorization = token ? `Bearer ${token}` : basic;
+      return open(target.href, authorization ? { authorization } : {});
+    });
+  },
 };

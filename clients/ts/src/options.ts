@@ -1,6 +1,7 @@
 import { checkFunction, checkInteger, checkMs } from './checks.js';
 import { SluiceError } from './errors.js';
 import { brokerLimits, clientLimits } from './limits.js';
+import { checkLogin, type LoginOptions, type Token } from './login.js';
 import type { QueueConfig } from './queue-config.js';
 import type { Abortable } from './waiting.js';
 
@@ -13,12 +14,9 @@ export interface ConnectionEvent {
 }
 
 /** The settings of `connect`. Its signal bounds only the connecting. */
-export interface ClientOptions extends Abortable {
+export interface ClientOptions extends LoginOptions, Abortable {
   /** Names the client in the broker's logs and lists. */
   name?: string;
-  namespace?: string;
-  user?: string;
-  password?: string;
   /** Bounds each attempt on one host. Default 5 s. */
   connectTimeoutMs?: number;
   /** Further passes through the hosts in `connect`, or Infinity. Default 0. */
@@ -53,6 +51,7 @@ const defaults = {
   namespace: '',
   user: '',
   password: '',
+  token: '' as Token,
   connectTimeoutMs: 5_000,
   connectRetries: 0,
   reconnectRetries: Number.POSITIVE_INFINITY,
@@ -77,6 +76,7 @@ export function checkOptions({ signal: _, ...options }: ClientOptions): Settings
     if (!Object.hasOwn(defaults, name)) throw new SluiceError('INVALID', `there is no option ${name}`);
   }
   const s: Settings = { ...defaults, ...Object.fromEntries(given) };
+  checkLogin(s);
   for (const name of ['connectTimeoutMs', 'requestTimeoutMs', 'closeTimeoutMs'] as const) {
     checkMs(name, s[name], 1, clientLimits.timerMs);
   }

@@ -1,6 +1,7 @@
 import { Connection } from './connection.js';
 import { because, describe, explain, hasCode, interrupted, quote, SluiceError, unknownOutcome } from './errors.js';
 import type { Address } from './hosts.js';
+import { hopeless } from './login.js';
 import type { ConnectionEvent, Settings } from './options.js';
 import { Publisher } from './publisher.js';
 import type { Dial } from './transport/transport.js';
@@ -245,8 +246,9 @@ export class Session {
         }
       }
       signal?.throwIfAborted();
-      if (pass >= passes) {
-        const cause = failures.at(-1);
+      const refusal = failures.find((failure) => hopeless(failure, this.#link !== undefined));
+      if (refusal || pass >= passes) {
+        const cause = refusal ?? failures.at(-1);
         const code = cause instanceof SluiceError ? cause.code : 'DISCONNECTED';
         throw new SluiceError(code, `cannot connect: ${failures.map(describe).join('; ')}`, { cause });
       }

@@ -1,9 +1,10 @@
 import { checkFunction } from './checks.js';
-import { because, describe, SluiceError } from './errors.js';
+import { because, describe, parseError, SluiceError } from './errors.js';
 import { clientLimits } from './limits.js';
+import { checkLogin, currentToken, type LoginOptions } from './login.js';
 import { randomToken } from './session.js';
 import { type Socket, watchEnd } from './transport/websocket.js';
-import { Change, ignore, within } from './waiting.js';
+import { abortable, Change, ignore, within } from './waiting.js';
 
 export const defaultSiqUrl = 'ws://localhost:8888';
 
@@ -38,6 +39,10 @@ interface Pending {
   fail(error: SiqError): void;
 }
 
+function withoutSecrets(url: string): string {
+  return String(url).replace(/\/\/.*@/s, '//').replace(/\?.*/s, '');
+}
+
 function warn(error: unknown): void {
   console.warn('sluice:', error);
 }
@@ -61,10 +66,6 @@ export class SiqConnection {
 
   private constructor(socket: Socket) {
     this.#socket = socket;
-    socket.addEventListener('open', () => {
-      this.#opened = true;
-      this.#changed.announce();
-    });
     socket.addEventListener('message', ({ data }) => this.#receive(String(data)));
     this.closed = new Promise((resolve) => {
       watchEnd(socket, (cause) => {
@@ -75,17 +76,23 @@ export class SiqConnection {
   }
 
   /** @internal */
-  static async open(openSocket: (url: string) => Socket, url: string): Promise<SiqConnection> {
+  static async open(url: string, login: LoginOptions, openSocket: (url: URL, token: string) => Socket): Promise<SiqConnection> {
+    checkLogin(login);
+    const token = await within(waitMs, [], (signal) => abortable(currentToken(login.token), signal));
     let siq: SiqConnection | undefined;
     try {
-      const opening = new SiqConnection(openSocket(url));
+      const target = new URL(url, (globalThis as { location?: { href: string } }).location?.href);
+      target.searchParams.set('greet', ''); // the first frame then says whether the login was taken
+      if (login.namespace) target.searchParams.set('namespace', login.namespace);
+      const opening = new SiqConnection(openSocket(target, token));
       siq = opening;
       await opening.#until(() => opening.#opened);
-      if (opening.#ended) throw opening.#ended.cause;
+      if (opening.#ended) throw opening.#ended.cause ?? opening.#ended;
       return opening;
     } catch (error) {
       if (siq) siq.#socket.close();
-      throw because(siq ? 'DISCONNECTED' : 'INVALID', `cannot connect to ${url}`, error);
+      const code = error instanceof SluiceError && error === (siq && siq.#ended) ? error.code : 'DISCONNECTED';
+      throw because(siq ? code : 'INVALID', `cannot connect to ${withoutSecrets(url)}`, error);
     }
   }
 
@@ -190,6 +197,12 @@ export class SiqConnection {
       this.#end(because('PROTOCOL', 'the broker sent something other than JSON', error));
       return;
     }
+    const aboutConnection = answer.topic === 'ERROR' && answer.ackId === undefined && answer.consumerId === undefined;
+    if (aboutConnection && (!this.#opened || answer.error.code === 'NOAUTH' || answer.error.code === 'NONAMESPACE')) {
+      this.#end(parseError(`${answer.error.code} ${answer.error.errorMessage}`));
+      return;
+    }
+    this.#opened = true;
     if (answer.topic === 'SUBSCRIPTION_MSG') {
       this.#consumers.get(answer.consumerId)?.(answer.messageList);
       return;

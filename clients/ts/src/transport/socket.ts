@@ -1,6 +1,7 @@
 import * as net from 'node:net';
 import * as tls from 'node:tls';
 import type { Address } from '../hosts.js';
+import { explainTls } from '../login.js';
 import type { Transport, TransportEvents } from './transport.js';
 
 /** Every socket reads into this, as a chunk is parsed before the next read. */
@@ -19,7 +20,7 @@ export function overSocket(address: Address, security: tls.ConnectionOptions, ev
       ? tls.connect({ servername: net.isIP(host) ? undefined : host, ...security, ...options }, () => events.opened())
       : net.connect(options, () => events.opened());
   socket.setNoDelay(true);
-  socket.on('error', (error) => events.closed(error));
+  socket.on('error', (error) => events.closed(explainTls(error)));
   socket.on('end', () => events.closed('the broker closed it'));
   socket.on('close', () => events.closed('the broker closed it'));
   return {

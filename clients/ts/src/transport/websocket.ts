@@ -1,3 +1,4 @@
+import { explainTls } from '../login.js';
 import { encodeText } from '../wire/bytes.js';
 import type { Transport, TransportEvents } from './transport.js';
 
@@ -18,7 +19,7 @@ export interface Socket {
 export function watchEnd(socket: Socket, ended: (cause: unknown) => void): void {
   socket.addEventListener('error', (event) => {
     ended(
-      'error' in event ? event.error : 'the WebSocket failed: is the broker running, and does it allow this origin?',
+      'error' in event ? explainTls(event.error) : 'the WebSocket failed: is the broker running, and does it allow this origin?',
     );
   });
   socket.addEventListener('close', ({ code, reason }) =>
