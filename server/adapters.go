@@ -32,12 +32,16 @@ func (s *Server) newMonitor(options Options) *monitor.Monitor {
 	o := monitor.Options{Node: s.node, About: wire.Status{
 		Version: options.Version, Address: s.addr, HTTPAddress: s.httpAddr, TLS: s.certs != nil, Memory: options.Memory, JobPorts: s.jobs.told(),
 	}}
+	if s.jobs != nil {
+		o.JobStats = s.jobs.stats
+	}
 	return monitor.New(o)
 }
 
 // serve starts every protocol. The FLEP listeners are handed over. Once stop has returned, nothing is
 // inside a broker.
 func (s *Server) serve(listeners []net.Listener, options Options) (stop func()) {
+	s.jobs.serve(s.node, s.jobTLS(options))
 	s.monitor = s.newMonitor(options)
 	commands := flep.NewServer(s.node, flep.Options{Logger: options.Logger, IdleTimeout: options.IdleTimeout, Status: s.monitor.Status})
 	sockets := ws.NewHandler(nil)

@@ -242,7 +242,7 @@ var scripts = map[string]string{
 		-ERR "KILL" is not known here…
 		+OK
 		+OK
-		-INVALID there is only database 0
+		-INVALID there is only database 0; USE chooses a namespace
 		+a b
 		$…loading:0…
 		%[$appendonly $yes $appendfsync $always]
