@@ -41,7 +41,9 @@ const rejected = /^ERR_SSL_\w+_ALERT_/;
 const distrusted = /CERT|^UNABLE_TO_VERIFY|^ERR_SSL_(WRONG_VERSION|PACKET_LENGTH)/;
 
 function causedBy(error: unknown, code: RegExp): boolean {
-  return error instanceof Error && (code.test(String((error as { code?: unknown }).code)) || causedBy(error.cause, code));
+  return (
+    error instanceof Error && (code.test(String((error as { code?: unknown }).code)) || causedBy(error.cause, code))
+  );
 }
 
 /**
@@ -57,7 +59,9 @@ export function hopeless(failure: unknown, connectedBefore: boolean): boolean {
 export function explainTls(error: unknown): unknown {
   const text = error instanceof Error ? error.message : '';
   if (/wrong version number|packet length too long/.test(text)) {
-    return new Error('this port does not speak TLS; connect without it, or give the broker a certificate', { cause: error });
+    return new Error('this port does not speak TLS; connect without it, or give the broker a certificate', {
+      cause: error,
+    });
   }
   if (/alert (certificate|bad certificate|unknown ca)/.test(text)) {
     return new Error('the broker wants a client certificate that it trusts', { cause: error });

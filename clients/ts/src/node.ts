@@ -27,9 +27,12 @@ export interface NodeOptions extends ClientOptions {
 }
 
 /** Loads `ws` only for programs that use it. */
-async function webSockets(tls: TlsOptions | undefined): Promise<(url: string, headers?: Record<string, string>) => Socket> {
+async function webSockets(
+  tls: TlsOptions | undefined,
+): Promise<(url: string, headers?: Record<string, string>) => Socket> {
   const { WebSocket } = await import('ws');
-  return (url, headers) => new WebSocket(url, { ...(tls as object), headers, perMessageDeflate: false, maxPayload: 512 << 20 });
+  return (url, headers) =>
+    new WebSocket(url, { ...(tls as object), headers, perMessageDeflate: false, maxPayload: 512 << 20 });
 }
 
 /**
@@ -51,7 +54,10 @@ export async function connect(
 
 /** The client of buffered queues' JSON protocol. */
 export const Siq = {
-  connect: async (url = defaultSiqUrl, { tls, ...login }: LoginOptions & { tls?: TlsOptions } = {}): Promise<SiqConnection> => {
+  connect: async (
+    url = defaultSiqUrl,
+    { tls, ...login }: LoginOptions & { tls?: TlsOptions } = {},
+  ): Promise<SiqConnection> => {
     const open = await webSockets(tls);
     return SiqConnection.open(url, login, (target, token) => {
       const { user = '', password = '' } = login;

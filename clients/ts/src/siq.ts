@@ -40,7 +40,9 @@ interface Pending {
 }
 
 function withoutSecrets(url: string): string {
-  return String(url).replace(/\/\/.*@/s, '//').replace(/\?.*/s, '');
+  return String(url)
+    .replace(/\/\/.*@/s, '//')
+    .replace(/\?.*/s, '');
 }
 
 function warn(error: unknown): void {
@@ -76,7 +78,11 @@ export class SiqConnection {
   }
 
   /** @internal */
-  static async open(url: string, login: LoginOptions, openSocket: (url: URL, token: string) => Socket): Promise<SiqConnection> {
+  static async open(
+    url: string,
+    login: LoginOptions,
+    openSocket: (url: URL, token: string) => Socket,
+  ): Promise<SiqConnection> {
     checkLogin(login);
     const token = await within(waitMs, [], (signal) => abortable(currentToken(login.token), signal));
     let siq: SiqConnection | undefined;

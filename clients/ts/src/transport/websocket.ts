@@ -19,7 +19,9 @@ export interface Socket {
 export function watchEnd(socket: Socket, ended: (cause: unknown) => void): void {
   socket.addEventListener('error', (event) => {
     ended(
-      'error' in event ? explainTls(event.error) : 'the WebSocket failed: is the broker running, and does it allow this origin?',
+      'error' in event
+        ? explainTls(event.error)
+        : 'the WebSocket failed: is the broker running, and does it allow this origin?',
     );
   });
   socket.addEventListener('close', ({ code, reason }) =>
