@@ -2,14 +2,15 @@
 TOOLS := $(CURDIR)/.tools/bin
 export PATH := $(TOOLS):$(PATH)
 
-.PHONY: build test test-ts lint cross bench peers clean
+.PHONY: build test test-ts lint cross bench peers dist test-dist clean
 .NOTPARALLEL:
 
 build:
-	CGO_ENABLED=0 go build -o bin/sluice ./cmd/sluice
+	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
 
 test: lint cross build peers test-ts
-	scripts/tools.sh nc node
+	scripts/tools.sh nc node zmq
+	scripts/try-install.sh archive import
 	go test -race ./...
 	go test -C bench -race -count=1 ./...
 
@@ -28,19 +29,29 @@ cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
 
+# For example: make dist VERSION=v1.2.3. By default the version is the commit's tag.
+dist:
+	scripts/tools.sh typescript zip
+	rm -rf dist
+	VERSION='$(VERSION)' scripts/dist.sh dist
+
+test-dist:
+	scripts/tools.sh nc redis typescript
+	scripts/try-install.sh archive import git npm
+
 # For example: make bench ARGS='-rows live -rounds 1'. ARGS=-help lists the flags.
 bench: build peers
 	scripts/tools.sh rabbitmq
-	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" .
+	CGO_ENABLED=0 go build -C bench -trimpath -o "$(TOOLS)/" .
 	"$(TOOLS)/bench" $(value ARGS)
 
 peers: bench/node/node_modules/.package-lock.json
 	scripts/tools.sh redis typescript
 	cd clients/ts && npm run --silent build
-	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" github.com/nats-io/nats-server/v2
+	CGO_ENABLED=0 go build -C bench -trimpath -o "$(TOOLS)/" github.com/nats-io/nats-server/v2
 
 bench/node/node_modules/.package-lock.json: bench/node/package-lock.json
 	cd bench/node && npm ci --ignore-scripts --no-audit --no-fund
 
 clean:
-	rm -rf bin .tools clients/ts/build clients/ts/dist
+	rm -rf bin dist .tools clients/ts/build clients/ts/dist

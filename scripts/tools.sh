@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the named tools into .tools/bin, unless they are there already.
-# Usage: scripts/tools.sh [lint] [redis] [rabbitmq] [nc] [node] [typescript] [chromium] [openssl]
+# Usage: scripts/tools.sh [lint] [redis] [rabbitmq] [nc] [node] [typescript] [chromium] [openssl] [zmq] [zip]
 set -eu
 
 lint_version=2.12.2
@@ -108,9 +108,20 @@ install_chromium() {
 
 install_openssl() { have openssl || from_debian openssl; }
 
+install_zip() { have zip || from_debian zip; }
+
+# The tests of the ZeroMQ port send with the real libzmq.
+install_zmq() {
+	"${PYTHON:-/usr/bin/python3}" -c 'import zmq' 2>/dev/null && return
+	[ -z "${PYTHON:-}" ] || fail "$PYTHON cannot import zmq: install pyzmq for it, or unset PYTHON"
+	have apt-get || fail "install pyzmq, and set PYTHON to the Python that has it"
+	echo "tools: installing Debian's python3-zmq; to use another Python that has pyzmq, set PYTHON"
+	from_debian python3-zmq
+}
+
 for tool; do
 	case $tool in
-	lint | redis | rabbitmq | nc | node | typescript | chromium | openssl) "install_$tool" ;;
-	*) fail "unknown tool '$tool': choose from lint, redis, rabbitmq, nc, node, typescript, chromium and openssl" ;;
+	lint | redis | rabbitmq | nc | node | typescript | chromium | openssl | zmq | zip) "install_$tool" ;;
+	*) fail "unknown tool '$tool': choose from lint, redis, rabbitmq, nc, node, typescript, chromium, openssl, zmq and zip" ;;
 	esac
 done

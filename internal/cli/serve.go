@@ -91,6 +91,8 @@ func serve(ctx context.Context, options server.Options) error {
 	}
 	options.Logger.Info("ready", append(facts, "version", options.Version, "took", time.Since(began).Round(time.Millisecond).String())...)
 
+	tellSystemd(options.Logger, "READY=1")
+
 	for running := true; running; {
 		select {
 		case <-hangUps:
