@@ -91,7 +91,7 @@ func Open(o Options) (*Broker, error) {
 	b.timers.Go(b.tendLoop)
 	b.timers.Go(func() { b.every(journalTick, b.tendJournal) })
 	b.timers.Go(func() { b.every(expiryTick, b.expire) })
-	b.timers.Go(func() { b.every(expiryTick, b.tendJobs) })
+	b.timers.Go(b.tendJobs)
 	return b, nil
 }
 

@@ -134,33 +134,54 @@ func (b *Broker) resumeJobs() {
 	b.submit(step{})
 }
 
-// tendJobs journals what the clock has ended, and merges the pieces of jobs.
-func (b *Broker) tendJobs(t *ticks) {
-	merged, err := b.catalog.jobs.Merge(b.options.JournalFileBytes / 2)
-	if err != nil && t.count >= t.quiet {
-		b.options.Logger.Error("cannot compact a job", "error", err)
-		t.quiet = t.count + mergeErrorTicks
+// jobTender is what tending jobs remembers between its runs.
+type jobTender struct {
+	*Broker
+	askedAfter uint64 // one more than the last checkpoint's generation, when another was last asked for
+	silentTill int    // the tick before which no error is logged again
+}
+
+// tendJobs merges the pieces of jobs, and journals what the clock has ended, until the broker closes.
+func (b *Broker) tendJobs() {
+	t := jobTender{Broker: b}
+	b.every(expiryTick, func(ticks *ticks) {
+		t.merge(ticks.count)
+		for more := b.JobCount() > 0; more; {
+			more = b.expireJobs()
+		}
+	})
+}
+
+func (t *jobTender) merge(tick int) {
+	merged, err := t.catalog.jobs.Merge(t.options.JournalFileBytes / 2)
+	if err != nil && tick >= t.silentTill {
+		t.options.Logger.Error("cannot compact a job", "error", err)
+		t.silentTill = tick + mergeErrorTicks
 	}
 	// One change asks for each checkpoint. More would keep the broker from the rest that brings it on.
-	generation := b.counters.checkpointed.Load() + 1
-	save := merged.Blocked || merged.Unsaved && generation != t.generation
-	for more := save || b.JobCount() > 0; more; save = false {
-		more = false
-		// What cannot be journalled now is found again at the next tick.
-		b.startChange(func() error {
-			now := b.options.Now().UnixNano()
-			b.changeJobs(b.overlay.jobs.CloseQuestions(now, now))
-			expired := b.overlay.jobs.Expire(now, b.options.JobExpiry)
-			b.changeJobs(expired)
-			if more = expired != nil; save {
-				b.changeJobs(job.Save())
-				t.generation = generation
-			}
-			if save && merged.Blocked && len(b.pipeline.closed) == 0 {
-				b.submit(step{})
-				b.roll(0, false)
-			}
-			return nil
-		}, func(error) {})
+	after := t.counters.checkpointed.Load() + 1
+	if !merged.Blocked && (!merged.Unsaved || after == t.askedAfter) {
+		return
 	}
+	t.startChange(func() error {
+		t.changeJobs(job.Save())
+		if t.askedAfter = after; merged.Blocked && len(t.pipeline.closed) == 0 {
+			t.submit(step{})
+			t.roll(0, false)
+		}
+		return nil
+	}, func(error) {}) // what cannot be journalled now is found again at the next tick
+}
+
+// expireJobs reports whether there may be more to do at once.
+func (b *Broker) expireJobs() (more bool) {
+	b.startChange(func() error {
+		now := b.options.Now().UnixNano()
+		b.changeJobs(b.overlay.jobs.CloseQuestions(now, now))
+		expired := b.overlay.jobs.Expire(now, b.options.JobExpiry)
+		b.changeJobs(expired)
+		more = expired != nil
+		return nil
+	}, func(error) {})
+	return more
 }

@@ -20,6 +20,7 @@ import (
 // sink.Sink once Attach has given it a home. Its other methods are safe for concurrent use. It stops with Close.
 type Board struct {
 	pieceCount atomic.Int64 // of all jobs
+	merger     sync.Mutex   // lets one Merge run at a time; it comes before mu
 
 	mu           sync.Mutex // covers the rest, and is never held through I/O
 	seed         uint64

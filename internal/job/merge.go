@@ -66,8 +66,9 @@ type Merged struct {
 }
 
 // Merge merges pieces until there is no need, or allowance bytes wait for a checkpoint. It reads the disk.
-// One goroutine at a time may call it.
 func (b *Board) Merge(allowance int) (result Merged, err error) {
+	b.merger.Lock()
+	defer b.merger.Unlock()
 	for batch := b.nextBatch(allowance); len(batch) > 0; batch = b.nextBatch(allowance) {
 		fetched := fetchSmall(batch)
 		for _, m := range batch {
