@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
 	"strings"
@@ -26,6 +27,7 @@ var namedTypes = map[reflect.Type]string{
 	reflect.TypeFor[wire.QueueInfo]():    "QueueInfo",
 	reflect.TypeFor[wire.ConsumerInfo](): "ConsumerInfo",
 	reflect.TypeFor[wire.CacheInfo]():    "CacheInfo",
+	reflect.TypeFor[wire.JobInfo]():      "JobInfo",
 }
 
 func ref(name string) object { return object{"$ref": "#/components/schemas/" + name} }
@@ -45,6 +47,8 @@ func typeName(t reflect.Type) string {
 		return "string"
 	case reflect.Bool:
 		return "boolean"
+	case reflect.Float64:
+		return "number"
 	case reflect.Slice:
 		return "array"
 	case reflect.Struct, reflect.Map:
@@ -60,6 +64,8 @@ func schemaOf(t reflect.Type) object {
 		return ref(namedTypes[t])
 	case t == reflect.TypeFor[time.Time]():
 		return object{"type": "string", "format": "date-time"}
+	case t == reflect.TypeFor[json.RawMessage]():
+		return object{"type": "object"}
 	}
 	schema := object{"type": typeName(t)}
 	switch t.Kind() {

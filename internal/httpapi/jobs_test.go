@@ -1,0 +1,41 @@
+package httpapi
+
+import (
+	"io"
+	"testing"
+)
+
+func TestJobs(t *testing.T) {
+	r := newRig(t)
+	r.expect("GET /v1/job?id=a/1", "", 404, "NOJOB")
+	r.expect("POST /v1/job/report?id=a/1", "\ufeff"+`{"_progress":0.25,"seed":18446744073709551617}`+"\r\n", 204, "")
+	r.expect("POST /v1/job/report", `{"_uuid":"a/1","_pid":7,"_app":"a","_where":"b","_what":"c"}`, 204, "")
+	r.expect("POST /v1/job/report", `{"_uuid":"b"}`, 204, "")
+	r.expect("POST /v1/job/report", `{"_progress":1}`, 400, "no _uuid")
+	r.expect("POST /v1/job/report?id=b", `{"_progress":NaN}`, 400, "Python")
+	r.expect("POST /v1/job/report?id=b", "", 400, "empty")
+	r.expect("POST /v1/job/cancel?id=a/1", "", 204, "")
+	r.expect("GET /v1/job?id=a/1", "", 200, `"state":{"_uuid":"a/1","_progress":0.25,"seed":18446744073709551617,"_cancel":true},`+
+		`"processes":[{"_uuid":"a/1","_pid":7,"_app":"a","_where":"b","_what":"c"}]}`)
+	r.expect("GET /v1/jobs?count=1", "", 200, `"next":"a/1"`)
+	r.expect("DELETE /v1/job?id=b", "", 204, "")
+	r.expect("GET /v1/jobs?after=a/1", "", 200, `{"jobs":[]}`)
+	r.expect("POST /v1/job/cancel?id=b", "", 404, "NOJOB")
+}
+
+func TestNoReportBreaksItsEvent(t *testing.T) {
+	r := newRig(t)
+	reads := func(f *follower, want string) {
+		t.Helper()
+		got := make([]byte, len(want))
+		if _, err := io.ReadFull(f.lines, got); err != nil || string(got) != want {
+			t.Fatalf("got %q and %v, want %q", got, err, want)
+		}
+	}
+	first := r.follow("/v1/job/events?id=j").sees("ready")
+	reads(first, "event: state\ndata: null\n\n")
+	r.must("POST /v1/job/report?id=j", "{\"a\":\r\n\n[1,\n\n\"\u2028\"]}")
+	const data = `data: {"_uuid":"j","a":[1,"\u2028"]}` + "\n\n"
+	reads(first, data)
+	reads(r.follow("/v1/job/events?id=j").sees("ready"), "event: state\n"+data)
+}
