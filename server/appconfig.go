@@ -22,7 +22,7 @@ import (
 )
 
 // commentLine cannot match inside a JSON string, since none spans lines.
-var commentLine = regexp.MustCompile(`(?m)^[ \t]*(#|//).*$`)
+var commentLine = regexp.MustCompile(`(^|[\r\n])[ \t]*(#|//)[^\r\n]*`)
 
 // ReadAppConfig takes the job ports from the object "messaging" in a GenApp appconfig.json, and ignores
 // the rest. What the file leaves out keeps its default. Its wsport listens on all interfaces.
@@ -46,7 +46,7 @@ func parseAppConfig(file io.Reader) (JobOptions, error) {
 	} else if len(text) > limit.AppConfigBytes {
 		return JobOptions{}, fmt.Errorf("the file is over the limit of %d bytes", limit.AppConfigBytes)
 	}
-	text = commentLine.ReplaceAll(text, nil)
+	text = commentLine.ReplaceAll(text, []byte("$1"))
 	var config struct{ Messaging map[string]json.RawMessage }
 	err = json.Unmarshal(text, &config)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

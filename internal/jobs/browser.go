@@ -156,6 +156,8 @@ func (b *browser) subscribe(topic string) error {
 		return nil
 	case len(b.watches) >= limit.FlowsPerConnection:
 		return wire.Errorf(wire.Limit, "a connection may watch %d jobs", limit.FlowsPerConnection)
+	case b.server.watchers.Load() >= limit.JobPortWatchers:
+		return wire.Errorf(wire.Limit, "the port has its limit of %d watchers", limit.JobPortWatchers)
 	}
 	stream := b.out.NewStream()
 	flow, err := b.session.WatchJob(topic, stream.Wake)

@@ -40,6 +40,8 @@ func (p *peer) readLine() (line []byte, err error) {
 			return nil, p.server.errTooLarge()
 		case end >= 0:
 			return line, nil
+		case p.in.received > p.server.options.ReportBytes+busyBytes: // blank lines without end
+			return nil, p.server.errTooLarge()
 		}
 		switch err := p.in.fill(); {
 		case errors.Is(err, io.EOF) && searched > 0:

@@ -20,27 +20,27 @@ type peer struct {
 }
 
 func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
-	session, err := s.options.Open()
-	if err != nil {
-		s.complaints.log("a connection to a job port was refused", port.String(), socket.RemoteAddr(), err)
-		turnAway(port, socket, err)
-		return
-	}
-	defer session.Close()
 	ctx, end := context.WithCancelCause(closing)
 	defer end(nil)
-	p := &peer{server: s, port: port, socket: socket, session: session, context: ctx}
+	p := &peer{server: s, port: port, socket: socket, context: ctx}
 	p.in = input{peer: p, read: socket.Read, frameBytes: s.options.ReportBytes, owed: true}
 	defer p.in.release()
+	defer context.AfterFunc(ctx, func() { socket.SetReadDeadline(time.Unix(1, 0)) })()
+	defer context.AfterFunc(s.cutOff, func() { socket.Close() })()
+	var err error
+	if p.session, err = s.options.Open(); err != nil {
+		s.turnAway(port, socket, err)
+		p.hangUp()
+		return
+	}
+	defer p.session.Close()
 	go func() {
 		select {
-		case <-session.Done():
-			end(session.Err())
+		case <-p.session.Done():
+			end(p.session.Err())
 		case <-ctx.Done():
 		}
 	}()
-	defer context.AfterFunc(ctx, func() { socket.SetReadDeadline(time.Unix(1, 0)) })()
-	defer context.AfterFunc(s.cutOff, func() { socket.Close() })()
 	switch port {
 	case WebSocket:
 		p.serveBrowser()
@@ -55,12 +55,12 @@ func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
 
 // turnAway cannot hold up an accept loop, since a new socket has room for so short an answer. Clients
 // of the other ports take a close for an answer, and come again.
-func turnAway(port Port, socket net.Conn, cause error) {
+func (s *Server) turnAway(port Port, socket net.Conn, cause error) {
+	s.complaints.log("a connection to a job port was refused", port.String(), socket.RemoteAddr(), cause)
 	if port == TCP || port == Answers {
 		socket.SetDeadline(time.Now().Add(limit.Goodbye))
 		_, _ = socket.Write(refusal(cause)) // a courtesy: the socket closes either way
 	}
-	socket.Close()
 }
 
 // ended returns why the connection must end, or nil.

@@ -168,8 +168,8 @@ func (s *Server) recoverFrom(port string, err error) bool {
 // over. A read deadline that passes must leave it able to write.
 func (s *Server) ServeConn(port Port, socket net.Conn) {
 	if err := s.admit(port, socket); err != nil {
-		s.complaints.log("a connection to a job port was refused", port.String(), socket.RemoteAddr(), err)
-		turnAway(port, socket, err)
+		s.turnAway(port, socket, err)
+		socket.Close()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,11 +32,13 @@ func TestReportEndsByNewlineOrByClosing(t *testing.T) {
 func TestBadReportsAreAnsweredCountedAndLogged(t *testing.T) {
 	r := newRig(t, Options{ReportBytes: 100 << 10})
 	for line, want := range map[string]string{
-		`[1]`:                           "object",
-		`{"a":1}`:                       "_uuid",
-		`{"_uuid":"j","_progress":NaN}`: "NaN",
-		`{"_uuid":"j",`:                 "JSON",
-		strings.Repeat("x", 3<<20):      "too large",
+		`[1]`:                              "object",
+		"{\"_uuid\":\"j\",\"a\":\"\xff\"}": "UTF-8",
+		strings.Repeat("\n", 1<<20):        "too large",
+		`{"a":1}`:                          "_uuid",
+		`{"_uuid":"j","_progress":NaN}`:    "NaN",
+		`{"_uuid":"j",`:                    "JSON",
+		strings.Repeat("x", 3<<20):         "too large",
 		`{"_uuid":"j","_question":{},"timeout":"soon"}`: "timeout",
 	} {
 		answer := r.exchange(TCP, line)
@@ -43,7 +46,7 @@ func TestBadReportsAreAnsweredCountedAndLogged(t *testing.T) {
 		r.contains(answer, want)
 	}
 	r.send(TCP, "").Close()
-	if stats := r.Stats(); stats.Invalid != 5 || stats.TooLarge != 1 || stats.Reports != 0 {
+	if stats := r.Stats(); stats.Invalid != 6 || stats.TooLarge != 2 || stats.Reports != 0 {
 		t.Errorf("%+v", stats)
 	}
 	r.contains(r.log(), "sender=127.0.0.1:")
@@ -125,7 +128,7 @@ func TestQuestionTimesOut(t *testing.T) {
 	r := newRig(t, Options{QuestionTimeout: 10 * time.Millisecond})
 	p := r.watch("j")
 	seen := map[string]bool{}
-	for _, timeout := range []string{"", `,"timeout":0.02`, `,"timeout":"0.02"`} {
+	for _, timeout := range []string{"", `,"timeout":0.02`, `,"timeout":"0.02"`, `,"timeout":0`} {
 		if got := r.exchange(TCP, `{"_uuid":"j","_question":{}`+timeout+`}`); got != `{"error":"timeout"}` {
 			t.Errorf("the program got %q", got)
 		}
@@ -134,7 +137,7 @@ func TestQuestionTimesOut(t *testing.T) {
 		r.contains(r.exchange(Answers, answerTo(id, "1")), "no open question")
 		seen[id] = true
 	}
-	if len(seen) != 3 {
+	if len(seen) != 4 {
 		t.Errorf("the ids are %v", seen)
 	}
 }
@@ -174,6 +177,18 @@ func TestTheAskingProgramLeaves(t *testing.T) {
 	_ = program.SetLinger(0)
 	program.Close()
 	p.expectEnd(id, "_question_timeout")
+}
+
+func TestAnAnswerFindsThatTheProgramHasExited(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("elsewhere the reset may come after the answer was confirmed")
+	}
+	r := newRig(t, Options{})
+	p := r.watch("j")
+	r.send(TCP, `{"_uuid":"j","_question":{},"timeout":3600}`+"\n").Close()
+	id := p.event()["_msgid"]
+	r.contains(r.exchange(Answers, answerTo(id, "1")), "has gone")
+	p.expectEnd(id, "_question_answered")
 }
 
 func TestShutdownEndsQuestions(t *testing.T) {

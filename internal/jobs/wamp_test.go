@@ -60,6 +60,29 @@ func TestLateWatchersSeeNoGapOrRepeat(t *testing.T) {
 	}
 }
 
+func TestAWatcherThatFellBehindGetsANewState(t *testing.T) {
+	r := newRig(t, Options{})
+	p := r.watch("j")
+	for r.browsers.budget.Used() == 0 || r.Stats().Reports < 30 {
+		r.report(`{"_uuid":"j","_textarea":"x","_message":"` + strings.Repeat("x", 900<<10) + `"}`)
+	}
+	r.report(`{"_uuid":"j","_status":"complete"}`)
+	var text string
+	var states int
+	for fields := map[string]string{}; fields["_status"] == ""; {
+		fields = p.event()
+		more, _ := strconv.Unquote(fields["_textarea"])
+		if all, isState := strings.CutPrefix(more, "__reset__\n"); isState {
+			text, states = all, states+1
+		} else {
+			text += more
+		}
+	}
+	if states == 0 || uint64(len(text)) != r.Stats().Reports-1 {
+		t.Errorf("got %q, in %d states", text, states)
+	}
+}
+
 func TestAWatcherGetsOnlyItsJobs(t *testing.T) {
 	r := newRig(t, Options{})
 	p := r.open()

@@ -5,6 +5,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/zmtp"
 )
@@ -22,6 +23,7 @@ func (p *peer) servePusher() {
 	defer p.socket.Close()
 	z := &pusher{peer: p, pull: zmtp.Pull{FrameBytes: p.server.options.ReportBytes, Replies: zmtp.AppendGreeting(nil)}}
 	defer z.unsynced.Wait()
+	p.in.frameBytes = max(z.pull.FrameBytes, limit.ZMTPCommandBytes) + zmtp.HeaderBytes
 	var err error
 	for z.reply(); err == nil; z.reply() {
 		if err = p.in.fill(); err == nil {

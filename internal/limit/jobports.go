@@ -6,6 +6,8 @@ import "time"
 const (
 	// JobPortConnections is for each port, so that a crowd on one leaves the others open.
 	JobPortConnections = 16_384
+	// JobPortWatchers counts each job of each WebSocket.
+	JobPortWatchers = 100_000
 	// DatagramBufferBytes is asked of the kernel for each UDP socket.
 	DatagramBufferBytes = 16 << 20
 	// DatagramQueueBytes of UDP reports may wait for the journal, or a quarter of the frame budget if that is less.
