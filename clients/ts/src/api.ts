@@ -6,6 +6,7 @@ export type { Client, PublishOptions } from './client.js';
 export type { ConsumeOptions, Consumer } from './consumer.js';
 export { type ErrorCode, SluiceError } from './errors.js';
 export type { RequestOptions } from './inbox.js';
+export { type Job, type JobEvent, type JobInfo, type JobReport, type Jobs, jobTopic } from './jobs.js';
 export type { Gap, ReadOptions } from './log-scan.js';
 export type { LoginOptions, Token } from './login.js';
 export type { LogChange, LogConfig, LogInfo, Logs } from './logs.js';

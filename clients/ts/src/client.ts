@@ -4,12 +4,15 @@ import { checkFunction } from './checks.js';
 import { quote, SluiceError, unknownOutcome } from './errors.js';
 import type { Address } from './hosts.js';
 import { Inbox, type RequestOptions } from './inbox.js';
+import { encodeReport, type JobEvent, type JobReport, Jobs, jobScan, jobTopic } from './jobs.js';
 import { Logs } from './logs.js';
 import type { LiveMessage, Message } from './message.js';
 import { type ClientOptions, checkOptions } from './options.js';
 import type { Publication } from './packer.js';
 import { Queues, queueTopic } from './queues.js';
+import type { Reader } from './reader.js';
 import type { Iterating } from './receiver.js';
+import { scan } from './scan.js';
 import { Session } from './session.js';
 import { type Ack, ackAt, type OutcomeHandler, Stream } from './stream.js';
 import { LiveReceiver, type MessageHandler, type SubscribeOptions, type Subscription } from './subscription.js';
@@ -29,6 +32,7 @@ export class Client {
   readonly logs: Logs;
   readonly queues: Queues;
   readonly caches: Caches;
+  readonly jobs: Jobs;
   readonly #session: Session;
   readonly #inbox: Inbox;
   #closing: Promise<void> | undefined;
@@ -37,6 +41,7 @@ export class Client {
     this.logs = new Logs(session, 'log');
     this.queues = new Queues(session, 'queue');
     this.caches = new Caches(session, 'cache');
+    this.jobs = new Jobs(session);
     this.#session = session;
     this.#inbox = new Inbox(session);
   }
@@ -92,6 +97,19 @@ export class Client {
   /** `publish` to the queue of that name, which is made if needed. */
   async send(queue: string, payload: Payload, options?: PublishOptions): Promise<Ack> {
     return this.publish(queueTopic(queue), payload, options);
+  }
+
+  /** `publish` for a job's report, which is an object or its JSON. The job is made if needed. */
+  async reportJob(id: string, report: JobReport | string, options?: Abortable): Promise<void> {
+    await this.publish(jobTopic(id), encodeReport(report), options);
+  }
+
+  /**
+   * Yields a job's state and then each later report, with no gap or repeat. The job need not exist yet.
+   * A new state follows a reconnect, falling too far behind, and the job's deletion or expiry.
+   */
+  watchJob(id: string, { signal }: Abortable = {}): Reader<JobEvent> {
+    return scan(this.#session, signal, () => jobScan(id, signal));
   }
 
   #publishOne(topic: string, payload: Payload, options: PublishOptions | undefined, push: boolean): Promise<Ack> {

@@ -5,6 +5,21 @@ import type { Abortable } from './waiting.js';
 import { decodeJson, encodeJson } from './wire/json.js';
 import type { Reply, Word } from './wire/resp.js';
 
+/** Runs a command that changes nothing. The fields of its answer that are named in verbatim are users' own JSON. */
+export function query<T>(session: Session, words: Word[], { signal }: Abortable = {}, verbatim?: string[]): Promise<T> {
+  return session.persist(signal, async (control) => decodeJson<T>(await control.call(words, signal), verbatim));
+}
+
+/** Runs a command such as LOG.LIST, page by page. */
+export async function listAll<T>(session: Session, verb: string, nameOf: (item: T) => string, options?: Abortable) {
+  const all: T[] = [];
+  for (let after: Word[] = []; ; after = ['AFTER', nameOf(all[all.length - 1])]) {
+    const page = await query<T[] | null>(session, [verb, ...after, 'COUNT', brokerLimits.listPage], options);
+    if (!page?.length) return all;
+    all.push(...page);
+  }
+}
+
 /** The management that logs, queues and caches share. A change that had no answer fails with UNKNOWN. */
 export abstract class Sinks<Config extends object, Change extends object, Info extends { name: string }> {
   /** @internal */
@@ -33,17 +48,13 @@ export abstract class Sinks<Config extends object, Change extends object, Info e
   }
 
   async info(name: string, options?: Abortable): Promise<Info> {
-    return this.complete(await this.#query<Info>('INFO', [this.checkName(name)], options));
+    return this.complete(await query<Info>(this.session, [this.#verb('INFO'), this.checkName(name)], options));
   }
 
   /** Describes them all, sorted by name. */
   async list(options?: Abortable): Promise<Info[]> {
-    const all: Info[] = [];
-    for (let after: Word[] = []; ; after = ['AFTER', all[all.length - 1].name]) {
-      const page = await this.#query<Info[] | null>('LIST', [...after, 'COUNT', brokerLimits.listPage], options);
-      if (!page?.length) return all;
-      all.push(...page.map((info) => this.complete(info)));
-    }
+    const all = await listAll<Info>(this.session, this.#verb('LIST'), ({ name }) => name, options);
+    return all.map((info) => this.complete(info));
   }
 
   /**
@@ -60,12 +71,6 @@ export abstract class Sinks<Config extends object, Change extends object, Info e
   /** @internal */
   protected execute(action: string, name: string, words: Word[], options: Abortable | undefined): Promise<Reply> {
     return this.session.execute([this.#verb(action), this.checkName(name), ...words], options?.signal);
-  }
-
-  #query<T>(action: string, words: Word[], { signal }: Abortable = {}): Promise<T> {
-    return this.session.persist(signal, async (control) =>
-      decodeJson<T>(await control.call([this.#verb(action), ...words], signal)),
-    );
   }
 
   #verb(action: string): string {

@@ -128,6 +128,26 @@ test('a page whose timers stand still, as in a hidden tab, stays connected', asy
   assert.deepEqual(events, ['connected', 'closed']);
 });
 
+test('a page watches a job, with the client and with EventSource', async (t) => {
+  const page = await openPage(t);
+  const seen = await page.evaluate(async (http) => {
+    const client = await sluice.connect(`ws://${http}`);
+    await client.reportJob('fit', { _textarea: 'größe\n' });
+    const source = new EventSource(`http://${http}/v1/job/events?id=fit`);
+    const data = (name: string) => new Promise((resolve) => source.addEventListener(name, (e) => resolve(e.data)));
+    const [state, report] = [await data('state'), data('message')];
+    const watched: unknown[] = [];
+    for await (const event of client.watchJob('fit')) {
+      if (watched.push(event.json) === 2) break;
+      await client.reportJob('fit', '{\n"_progress": 1\n}');
+    }
+    await client.close();
+    return [...watched, state, await report];
+  }, broker.http);
+  const state = '{"_uuid":"fit","_textarea":"größe\\n"}';
+  assert.deepEqual(seen, [state, '{"_uuid":"fit",\n"_progress": 1\n}', state, '{"_uuid":"fit","_progress":1}']);
+});
+
 test('a page uses Siq', async (t) => {
   const page = await openPage(t);
   const messages = await page.evaluate(async (url) => {

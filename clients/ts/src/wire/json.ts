@@ -23,9 +23,9 @@ function snakeCase(name: string, value: unknown): unknown {
 }
 
 /** The answer is trusted to have the shape T, as far as the broker writes fields that are zero. */
-export function decodeJson<T>(reply: Reply): T {
+export function decodeJson<T>(reply: Reply, verbatim = ['positions']): T {
   try {
-    return camelCase(JSON.parse(reply instanceof Uint8Array ? decodeText(reply) : String(reply))) as T;
+    return camelCase(JSON.parse(reply instanceof Uint8Array ? decodeText(reply) : String(reply)), verbatim) as T;
   } catch (error) {
     throw because('PROTOCOL', "the broker's answer is not the JSON expected", error);
   }
@@ -33,13 +33,14 @@ export function decodeJson<T>(reply: Reply): T {
 
 const timeFields = ['first_time', 'last_time', 'held_since'];
 
-function camelCase(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(camelCase);
+/** The fields named in verbatim are left as they are, since their keys are users' names. */
+function camelCase(value: unknown, verbatim: string[]): unknown {
+  if (Array.isArray(value)) return value.map((item) => camelCase(item, verbatim));
   if (typeof value !== 'object' || value === null) return value;
   const entries = Object.entries(value).map(([name, field]) => {
-    if (name === 'positions') return [name, field]; // its keys are users' names
+    if (verbatim.includes(name)) return [name, field];
     const renamed = name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
-    return [renamed, timeFields.includes(name) ? new Date(field) : camelCase(field)];
+    return [renamed, timeFields.includes(name) ? new Date(field) : camelCase(field, verbatim)];
   });
   return Object.fromEntries(entries);
 }
