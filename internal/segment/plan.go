@@ -165,7 +165,7 @@ func measure(tail []tailRun, keep Ranges) (liveBytes int64, blocks int) {
 	for i := range tail {
 		t := &tail[i]
 		if t.position == 0 {
-			blocks = maxBlocks
+			blocks = maxBlocks + 1
 		}
 		if int(t.position) != end {
 			blocks++
