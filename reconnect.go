@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/sluicemq/sluice/internal/limit"
 )
 
 // lastAnswersWait lets a broker that is shutting down finish its acknowledgements, after it has
@@ -78,6 +80,13 @@ func (c *Client) hold(l *link) (cause error) {
 func (c *Client) replacePublishing(l *link) error {
 	lost := l.publishing.err()
 	c.publisher.detach(lost)
+	if errors.Is(lost, ErrNoAuth) || errors.Is(lost, ErrClosing) {
+		// The other connection is withdrawn too, but is first owed the answer to the command that
+		// did it. That may hold a new token, which is told only once.
+		ctx, cancel := context.WithTimeout(c.life, limit.Farewell)
+		_ = l.control.sync(ctx) // whichever way it ends, the answers before it have come
+		cancel()
+	}
 	if c.options.reconnectRetries == 0 {
 		return lost
 	}

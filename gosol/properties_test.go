@@ -88,7 +88,7 @@ func TestABadPropertyIsNamed(t *testing.T) {
 		"SESSION_HOST = tcps://":                "SESSION_HOST",
 		"SESSION_PASSWORD = secr\xe9t":          "SESSION_PASSWORD is not UTF-8",
 		"= secret":                              "line 3 has no key",
-		"SESSION_VPN_NAME = trading":            `no namespace "trading"`,
+		"SESSION_VPN_NAME = *":                  `namespace name "*"`,
 		strings.Repeat("#", 1<<20):              "over the limit",
 	} {
 		if err := gosol.Connect(s, r.properties(line)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secr") {

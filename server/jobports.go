@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/internal/jobs"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -115,8 +116,8 @@ func (p *jobPorts) noteExposed() {
 	}
 }
 
-// serve hands the sockets to the adapter. secure is the server's TLS, or nil.
-func (p *jobPorts) serve(n *node.Node, secure *tls.Config) {
+// serve hands the sockets to the adapter. config is the server's TLS, or nil.
+func (p *jobPorts) serve(n *node.Node, config *tls.Config) {
 	if p == nil {
 		return
 	}
@@ -132,7 +133,7 @@ func (p *jobPorts) serve(n *node.Node, secure *tls.Config) {
 	for port, listeners := range map[jobs.Port][]net.Listener{jobs.WebSocket: p.webSocket, jobs.ZeroMQ: p.zeroMQ, jobs.TCP: p.tcp, jobs.Answers: p.answers} {
 		for _, listener := range listeners {
 			if port == jobs.WebSocket && p.options.TLS {
-				listener = tls.NewListener(listener, secure)
+				listener = secure.Listen(listener, secure.ListenOptions{Config: config, ToPlain: plainHTTPAnswer, Logger: p.logger})
 			}
 			p.adapter.Serve(port, listener)
 		}

@@ -97,7 +97,7 @@ export class SiqConnection {
       return opening;
     } catch (error) {
       if (siq) siq.#socket.close();
-      const code = error instanceof SluiceError && error === (siq && siq.#ended) ? error.code : 'DISCONNECTED';
+      const code = error instanceof SluiceError && error.code !== 'TIMEOUT' ? error.code : 'DISCONNECTED';
       throw because(siq ? code : 'INVALID', `cannot connect to ${withoutSecrets(url)}`, error);
     }
   }

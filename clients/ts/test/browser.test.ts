@@ -7,7 +7,7 @@ import type { AddressInfo } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { after, type TestContext, test } from 'node:test';
 import { chromium } from 'playwright-core';
-import { defer, numbers, proxyTo, sharedBroker } from './harness.js';
+import { addRoot, defer, numbers, ownBroker, proxyTo, sharedBroker } from './harness.js';
 
 // These are in the page.
 declare const sluice: typeof import('../dist/esm/browser.js');
@@ -168,4 +168,32 @@ test('a page from another site is refused, with a hint', async (t) => {
     broker.webSocket,
   );
   for (const message of messages) assert.match(message, /DISCONNECTED.*origin/);
+});
+
+test('a page logs in with a short-lived token, and is told when it has none', async (t) => {
+  const guarded = await ownBroker(t);
+  const root = await addRoot(guarded);
+  const grants = ['publish', 'subscribe'].map((right) => ({ right, pattern: '>' }));
+  const { token } = await root.call('POST', 'token', { grants });
+  const page = await openPage(t);
+  const result = await page.evaluate(
+    async ({ host, token }) => {
+      const events = new EventSource(`http://${host}/v1/events?pattern=a&token=${token}`);
+      await new Promise((resolve) => events.addEventListener('ready', resolve));
+      const heard = new Promise<string>((resolve) => {
+        events.onmessage = ({ data }) => resolve(JSON.parse(data).payload);
+      });
+      const client = await sluice.connect(`ws://${host}`, { token: async () => token });
+      await client.publish('a', 'live');
+      const siq = await sluice.Siq.connect(`ws://${host}`, { token });
+      const id = await new Promise((resolve, reject) => siq.createProducer().produce('q', 1, resolve, reject));
+      const refused = [sluice.connect(`ws://${host}`), sluice.Siq.connect(`ws://${host}`)].map((connecting) =>
+        connecting.catch((error) => error.code),
+      );
+      const challenge = (await fetch(`http://${host}/v1/stats`)).headers.get('www-authenticate');
+      return [await heard, typeof id, ...(await Promise.all(refused)), challenge];
+    },
+    { host: guarded.http, token },
+  );
+  assert.deepEqual(result, ['live', 'string', 'NOAUTH', 'NOAUTH', 'Bearer realm="Sluice"']);
 });

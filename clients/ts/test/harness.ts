@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { after, type TestContext } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import type { TlsOptions } from 'node:tls';
@@ -90,4 +91,25 @@ export function gate(): Promise<void> & { open(): void } {
     open = resolve;
   });
   return Object.assign(promise, { open });
+}
+
+/** A key and its self-signed certificate for 127.0.0.1. TLS picks what it needs out of the two. */
+export function selfSigned(): string {
+  const words =
+    'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+  return execFileSync('openssl', words.split(' '), { encoding: 'utf8', stdio: 'pipe' });
+}
+
+/** Adds the broker's first user, and returns their token with a way to call the HTTP API as them. */
+export async function addRoot(broker: Broker) {
+  const headers: Record<string, string> = {};
+  const call = async (method: string, path: string, body?: object): Promise<{ token: string }> => {
+    const response = await fetch(`http://${broker.http}/v1/${path}`, { method, headers, body: JSON.stringify(body) ?? null });
+    const text = await response.text();
+    assert.ok(response.ok, text);
+    return JSON.parse(text || '{}');
+  };
+  const { token } = await call('POST', 'user?name=root', { token: true });
+  headers.authorization = `Bearer ${token}`;
+  return { token, call };
 }

@@ -1,20 +1,12 @@
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { test } from 'node:test';
 import { connect } from 'sluicemq';
-import { fill, numbers, open, proxyTo, refusal, sharedBroker, texts } from './harness.js';
+import { fill, numbers, open, proxyTo, refusal, selfSigned, sharedBroker, texts } from './harness.js';
 
 const broker = await sharedBroker();
 
-/** A key and its self-signed certificate for 127.0.0.1. TLS picks what it needs out of the two. */
-const pem = execFileSync(
-  'openssl',
-  'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1'.split(
-    ' ',
-  ),
-  { encoding: 'utf8', stdio: 'pipe' },
-);
+const pem = selfSigned();
 
 for (const scheme of ['tcp', 'tls', 'ws', 'wss']) {
   const target = scheme.startsWith('ws') ? broker.http : broker.address;
