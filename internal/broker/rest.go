@@ -74,7 +74,7 @@ func (r *restingTask) resume(now time.Time) (done bool) {
 	if t := r.ticks; t.serial == b.journal.Serial() && !b.space.refusing && (t.restUntil.IsZero() || now.Before(t.restUntil)) {
 		return false
 	}
-	r.ticks.resting = false
+	r.ticks.resting, r.ticks.resumed = false, true
 	b.timers.Go(func() {
 		b.run(r.task, r.ticks)
 		b.repeat(r.interval, r.task, r.ticks)

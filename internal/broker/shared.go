@@ -3,6 +3,9 @@ package broker
 import (
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/disk"
@@ -17,17 +20,31 @@ type Shared struct {
 	budgets   budgets
 	fileBytes int // of one journal file, when one broker has the memory for images to itself
 
-	grown   atomic.Int64 // the brokers that divide that memory now
-	usable  atomic.Int64 // disk that is free beyond the margin, when last measured; negative without the reserve
-	claimed atomic.Int64 // of that, by all brokers
-	reserve reserve
-	clock   clock
+	grown     atomic.Int64 // the brokers that divide that memory now
+	usable    atomic.Int64 // disk that is free beyond the margin, when last measured; negative without the reserve
+	claimed   atomic.Int64 // of that, by all brokers
+	reserve   reserve
+	clock     clock
+	idleCalls rate.Sometimes
 }
+
+const smallIdleInterval = 10 * time.Second
 
 // join makes o agree with the other brokers.
 func (s *Shared) join(o *Options) {
-	s.once.Do(func() { s.budgets, s.fileBytes, s.reserve.disk = o.newBudgets(), o.JournalFileBytes, o.Disk })
+	s.once.Do(func() {
+		s.budgets, s.fileBytes, s.reserve.disk = o.newBudgets(), o.JournalFileBytes, o.Disk
+		s.idleCalls.Interval = smallIdleInterval
+	})
 	o.JournalFileBytes = s.fileBytes
+	// Small brokers can go idle all the time, and OnIdle may cost a collection of the whole heap.
+	if onIdle := o.OnIdle; onIdle != nil && o.Small {
+		o.OnIdle = func() {
+			if s.grown.Load() == 0 {
+				s.idleCalls.Do(onIdle)
+			}
+		}
+	}
 }
 
 // FrameBudget returns the share of memory for adapters' input and output, once a broker has opened.

@@ -34,6 +34,7 @@ type ticks struct {
 	// A task that sets resting is not run again until the journal has moved on from serial, a publish
 	// is refused, or restUntil has come.
 	resting      bool
+	resumed      bool
 	restUntil    time.Time
 	tendsJournal bool // that task decides for itself when to rest
 }
@@ -59,10 +60,10 @@ func (b *Broker) repeat(interval time.Duration, task func(*ticks), t *ticks) {
 
 // tendJournal seals the journal after a pause, and starts the checkpoints that a full file does not.
 func (b *Broker) tendJournal(t *ticks) {
-	if t.count%spaceTicks == 0 {
+	if t.count%spaceTicks == 0 || t.resumed {
 		b.measureSpace()
 	}
-	t.tendsJournal = true
+	t.tendsJournal, t.resumed = true, false
 	shrunk := b.sealAndCut(t)
 	if shrunk {
 		b.journal.FreeMemory()
@@ -108,14 +109,14 @@ func (b *Broker) sealAndCut(t *ticks) (shrunk bool) {
 	}
 	shrunk, t.files.shrinking = t.files.shrinking, false
 	idle = idle && (!p.rested || b.counters.untidy.Load())
-	// A file that was made larger for one large entry is let be.
-	oversize := b.journal.ActiveBytes() > size && b.journal.ActiveBytes() <= t.files.largest
+	// Only one broker may keep a file that was made larger for one large entry.
+	oversize := b.journal.ActiveBytes() > size && (b.options.Small || b.journal.ActiveBytes() <= t.files.largest)
 	t.files.largest = max(size, min(t.files.largest, b.journal.ActiveBytes()))
 	if idle || !p.rested && (trickle || oversize || b.space.refusing && t.sinceCut >= fullDiskTicks) {
 		b.roll(0, idle)
 		t.serial, t.quiet, p.rested, b.space.refusing = b.journal.Serial(), 0, idle, false
 		t.files.shrinking = oversize && !idle
-	} else if b.options.Small && p.rested && !b.counters.untidy.Load() {
+	} else if b.options.Small && p.rested && !b.counters.untidy.Load() && b.space.shared.usable.Load() > 0 {
 		t.resting, b.space.refusing = true, false
 	}
 	return shrunk

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/broker"
-	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -59,10 +58,8 @@ func (s *Session) ReadCache(o wire.CacheOptions, wake func()) (broker.Flow, erro
 			return nil, s.forbid(wire.RightSubscribe, "the topics of cache", o.Cache)
 		}
 	}
-	for _, pattern := range o.Patterns[:min(len(o.Patterns), limit.Patterns)] { // the broker refuses more
-		if err := s.needTopics(pattern); err != nil {
-			return nil, err
-		}
+	if err := s.needTopics(o.Patterns); err != nil {
+		return nil, err
 	}
 	return s.broker.ReadCache(o, wake)
 }

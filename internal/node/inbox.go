@@ -83,6 +83,10 @@ func (s *Session) mayHearOn(reply []byte) bool {
 	in := &s.space.inboxes
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	c := in.find(string(reply[:len(topic.ReplyPrefix)+len(token)]))
-	return c == nil || c.principal == s.principal()
+	inbox := reply[:len(topic.ReplyPrefix)+len(token)]
+	c := in.held[string(inbox)] // the usual case, which this way allocates nothing
+	if c == nil {
+		c = in.find(string(inbox))
+	}
+	return c == nil || c.principal == s.principal
 }

@@ -143,7 +143,7 @@ func (n *Node) checkPassword(ctx context.Context, l Login, user *account) error 
 
 // admit makes the session of a login that has been checked.
 func (n *Node) admit(ctx context.Context, l Login, who identity) (*Session, error) {
-	s := &Session{node: n, identity: who, protocol: l.Protocol, client: l.Client, remote: l.Remote}
+	s := &Session{node: n, identity: who, principal: newPrincipal(who), protocol: l.Protocol, client: l.Client, remote: l.Remote}
 	name := cmp.Or(l.Namespace, wire.DefaultNamespace)
 	if err := access.CheckNamespace(name); err != nil {
 		return nil, err

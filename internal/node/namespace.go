@@ -116,11 +116,15 @@ func (n *Node) applyQuota(space *namespace) {
 // deleteDoomed needs n.opening. What fails is tried again at the next start.
 func (n *Node) deleteDoomed() {
 	n.mu.Lock()
-	doomed := n.doomed
+	doomed, buried := n.doomed, maps.Clone(n.buried)
 	n.doomed = nil
 	n.mu.Unlock()
 	for _, id := range doomed {
-		if err := n.brokers.Delete(id); err != nil {
+		end := n.brokers.Delete
+		if !buried[id] {
+			end = n.brokers.Close // its record has vanished, which is no leave to remove data
+		}
+		if err := end(id); err != nil {
 			n.logger.Error("the files of a deleted namespace cannot be removed", "folder", Folder(id), "error", err)
 		}
 	}

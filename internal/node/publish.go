@@ -14,15 +14,15 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-// principal names who owns a producer, an inbox or a temporary queue. Scoped tokens share one only if
+// newPrincipal names who owns a producer, an inbox or a temporary queue. Scoped tokens share one only if
 // they have the same grants, so that a renewed token finds what the last one had, and no other does.
 // A name that was only claimed counts too, so that a client's resends are still known as such once the
 // broker has gained users.
-func (s *Session) principal() string {
-	if s.scope == nil {
-		return s.user
+func newPrincipal(who identity) string {
+	if who.scope == nil {
+		return who.user
 	}
-	return s.user + ":" + digest(fmt.Sprintf("%q", s.scope.Grants))
+	return who.user + ":" + digest(fmt.Sprintf("%q", who.scope.Grants))
 }
 
 func digest(text string) string {
@@ -41,7 +41,7 @@ func (s *Session) NewPublisher(producer string) (*broker.Publisher, error) {
 			return nil, err
 		}
 		if s.user != "" {
-			producer = digest(fmt.Sprintf("%q%q", s.principal(), producer))
+			producer = digest(fmt.Sprintf("%q%q", s.principal, producer))
 		}
 	}
 	p, err := s.broker.NewPublisher(producer)

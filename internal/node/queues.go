@@ -63,7 +63,7 @@ func (s *Session) CreateQueue(config wire.QueueConfig) error {
 func (s *Session) NewOwner() *broker.Owner {
 	owner := s.broker.NewOwner()
 	if owner.Permit = s.permitCreation; s.kind == loggedIn {
-		owner.User = s.principal()
+		owner.User = s.principal
 	}
 	return owner
 }
@@ -158,7 +158,7 @@ func (s *Session) Fetch(ctx context.Context, o wire.FetchOptions, maxBytes int) 
 func (s *Session) Settle(name string, settlements []wire.Settlement, done func(stale uint64, err error)) {
 	if err := s.needConsume("queue", name); err != nil {
 		keeps := func(s wire.Settlement) bool { return s.Verdict != wire.Release }
-		if s.Err() == nil || slices.ContainsFunc(settlements, keeps) {
+		if s.Err() == nil || len(settlements) == 0 || slices.ContainsFunc(settlements, keeps) {
 			done(0, err)
 			return
 		}

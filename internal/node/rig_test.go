@@ -17,14 +17,14 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // rig is a node with a session that has every right.
 type rig struct {
-	*testing.T
+	testing.TB
 	*node.Node
 	root *node.Session
 }
 
 func inMemory() node.Brokers { return node.NewBrokers(disk.MemoryTree(disk.NewMemory(1 << 30))) }
 
-func start(t *testing.T, o node.Options) *rig {
+func start(t testing.TB, o node.Options) *rig {
 	t.Helper()
 	if o.Brokers == nil {
 		o.Brokers = inMemory()
@@ -33,14 +33,14 @@ func start(t *testing.T, o node.Options) *rig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{T: t, Node: n}
+	r := &rig{TB: t, Node: n}
 	t.Cleanup(func() { r.ok(n.Close()) })
 	r.root = r.trusted("")
 	return r
 }
 
 // secured starts a node whose first user is "root".
-func secured(t *testing.T) *rig {
+func secured(t testing.TB) *rig {
 	t.Helper()
 	r := start(t, node.Options{})
 	r.addUser("root")

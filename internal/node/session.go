@@ -23,6 +23,7 @@ type Session struct {
 	space  *namespace
 	broker *broker.Broker
 	identity
+	principal                string
 	protocol, client, remote string
 
 	rights atomic.Pointer[access.Rights] // none once withdrawn

@@ -29,24 +29,28 @@ func (s *Session) needAdmin(what, name string) error {
 // needPatterns checks the patterns that are to feed a sink, which would otherwise be a way to read
 // any topic. If they differ at all from before, all are checked: dropping an exclusion widens the rest.
 func (s *Session) needPatterns(before, patterns []string) error {
-	if slices.Equal(before, patterns) || len(patterns) > limit.Patterns { // the broker refuses too many
+	if slices.Equal(before, patterns) {
 		return nil
 	}
+	return s.needTopics(slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool { return strings.HasPrefix(pattern, "!") }))
+}
+
+func (s *Session) needTopics(patterns []string) error {
+	allowed := &s.rights.Load().Subscribe
+	if allowed.Cover(">") {
+		return nil
+	}
+	if len(patterns) > limit.Patterns {
+		return wire.Errorf(wire.Limit, "there are %d patterns; the limit is %d", len(patterns), limit.Patterns)
+	}
 	for _, pattern := range patterns {
-		if !strings.HasPrefix(pattern, "!") {
-			if err := s.needTopics(pattern); err != nil {
-				return err
-			}
+		if err := topic.CheckName("pattern", pattern); err != nil {
+			return err
+		} else if !allowed.Cover(pattern) {
+			return s.forbid(wire.RightSubscribe, "all of pattern", pattern)
 		}
 	}
 	return nil
-}
-
-func (s *Session) needTopics(pattern string) error {
-	if err := topic.CheckName("pattern", pattern); err != nil || s.rights.Load().Subscribe.Cover(pattern) {
-		return err
-	}
-	return s.forbid(wire.RightSubscribe, "all of pattern", pattern)
 }
 
 // describe calls info if any right reaches the name.

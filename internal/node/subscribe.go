@@ -42,7 +42,7 @@ func (s *Session) claimPatterns(patterns []string) (claimed []string, err error)
 		case inbox && !rights.Sends() && !rights.Receives():
 			err = s.forbid(wire.RightSubscribe, "inbox", pattern)
 		case inbox && s.kind != loggedIn: // without users, nobody is another
-		case inbox && s.space.inboxes.claim(pattern, s.principal(), s.broker.HasSubscriber(pattern)):
+		case inbox && s.space.inboxes.claim(pattern, s.principal, s.broker.HasSubscriber(pattern)):
 			claimed = append(claimed, pattern)
 		case inbox:
 			err = wire.Errorf(wire.Forbidden, "inbox %q is another's", pattern)

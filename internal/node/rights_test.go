@@ -1,0 +1,290 @@
+package node_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+type session = *node.Session
+
+func closing(flow broker.Flow, err error) error {
+	if err == nil {
+		flow.Close()
+	}
+	return err
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func subscribe(s session, patterns ...string) (broker.Flow, error) {
+	return s.Subscribe(wire.LiveOptions{Patterns: patterns}, func() {})
+}
+
+func replyTo(reply string) []byte { return (&wire.Attributes{Reply: []byte(reply)}).Append(nil) }
+
+func settle(s session, queue string, list []wire.Settlement) error {
+	result := make(chan error, 1)
+	s.Settle(queue, list, func(stale uint64, err error) {
+		if stale > 0 {
+			err = wire.StaleReceipts(stale, stale)
+		}
+		result <- err
+	})
+	return <-result
+}
+
+// fetch waits for one message, and returns the verdict on it.
+func fetch(ctx context.Context, s session, queue string, verdict wire.Verdict) ([]wire.Settlement, error) {
+	frame, holder, err := s.Fetch(ctx, wire.FetchOptions{Queue: queue}, 1<<10)
+	if frame == nil {
+		return nil, err
+	}
+	defer frame.Release()
+	return wire.SettlementsOf(holder, frame.B, verdict), nil
+}
+
+func sendWithDefaults(s session, queue string, defaults wire.QueueConfig) error {
+	p, err := s.NewPublisher("")
+	if err != nil {
+		return err
+	}
+	p.QueueDefaults = broker.QueueDefaults(defaults)
+	return send(p, wire.Batch{Records: wire.AppendRecord(nil, wire.QueuePrefix+queue, nil, nil, false)})
+}
+
+// furnish makes a log, a queue, a cache and a job, each named "x" and with a message.
+func (r *rig) furnish() {
+	r.Helper()
+	r.ok(r.root.CreateLog(wire.LogConfig{Name: "x", Patterns: []string{"t/>", "!t/secret"}}))
+	r.ok(r.root.CreateQueue(wire.QueueConfig{Name: "x", Patterns: []string{"t/>", "!t/secret"}}))
+	r.ok(r.root.CreateCache(wire.CacheConfig{Name: "x", Patterns: []string{"t/>", "!t/secret"}}))
+	r.ok(publish(r.root, "t/a"))
+	r.ok(r.root.SavePosition("x", "reader", 0))
+	r.ok(r.root.ReportJob("x", []byte(`{"_progress":0.5}`)))
+}
+
+func topicsOf(t *testing.T, flow broker.Flow) (topics []string) {
+	t.Helper()
+	defer flow.Close()
+	for frame, _ := flow.Next(1 << 20); frame != nil; frame, _ = flow.Next(1 << 20) {
+		for at := wire.NewCursor(frame.B); at.Next(); {
+			if !at.Empty {
+				topics = append(topics, string(at.Topic))
+			}
+		}
+		frame.Release()
+	}
+	return topics
+}
+
+func TestACacheShowsOnlyTheUsersTopics(t *testing.T) {
+	r := secured(t)
+	r.furnish()
+	r.ok(publish(r.root, "t/b"))
+	flow, err := r.user("ada", "subscribe t/b").ReadCache(wire.CacheOptions{Cache: "x"}, func() {})
+	r.ok(err)
+	if got := topicsOf(t, flow); !slices.Equal(got, []string{"t/b"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestALogNamedLikeAPatternAttractsNothingElse(t *testing.T) {
+	r := secured(t)
+	r.ok(r.user("ada", "admin t/*").CreateLog(wire.LogConfig{Name: "t/>"}))
+	r.is(publish(r.root, "t/a/b"), wire.NoRoute)
+}
+
+func TestListsShowOnlyWhatARightReaches(t *testing.T) {
+	r := secured(t)
+	r.furnish()
+	var records []byte
+	for i := range 2500 {
+		records = wire.AppendRecord(records, fmt.Sprintf("%04d", i), nil, nil, true)
+	}
+	r.ok(publishRecords(r.root, records))
+	ada := r.user("ada", "publish 0001", "monitor 240*", "subscribe #job/>")
+	for after, want := range map[string][]string{"": {"0001", "2400"}, "2400": {"2401", "2402"}, "2408": {"2409"}} {
+		logs, err := ada.Logs(after, 2)
+		if r.ok(err); !slices.EqualFunc(logs, want, func(l wire.LogInfo, name string) bool { return l.Name == name }) {
+			t.Errorf("after %q: got %v, want %v", after, logs, want)
+		}
+	}
+	for s, want := range map[session]int{ada: 0, r.user("nobody"): 0, r.user("bob", "monitor x", "admin #job/x"): 1} {
+		queues, _ := s.Queues("", 0)
+		caches, _ := s.Caches("", 0)
+		jobs, _ := s.Jobs("", 0)
+		if len(queues) != want || len(caches) != want || len(jobs) != want {
+			t.Errorf("%s sees %v, %v and %v", s.User(), queues, caches, jobs)
+		}
+	}
+	if stats := r.user("outsider", "admin > other").Stats(); stats != (broker.Stats{}) {
+		t.Errorf("an outsider sees %+v", stats)
+	}
+}
+
+func TestInboxesBelongToTheirFirstUser(t *testing.T) {
+	r := secured(t)
+	token := r.addUser("ada", "publish t/a")
+	ada, responder, sender := r.login(node.Login{Token: token}), r.user("responder", "subscribe t/a"), r.user("sender", "publish >")
+	requests, err := subscribe(responder, "t/a")
+	r.ok(err)
+	defer requests.Close()
+	inbox, err := subscribe(ada, "#reply/ada")
+	r.ok(err)
+	r.is(closing(subscribe(responder, "#reply/ada")), wire.Forbidden)
+	r.is(requests.(broker.LiveFlow).SetPatterns([]string{"#reply/ada"}), wire.Forbidden)
+	r.is(closing(subscribe(responder, "#reply/*")), wire.BadTopic)
+	r.is(closing(subscribe(responder, "#reply/ada/1")), wire.Forbidden)
+	r.is(closing(subscribe(responder, "#queue/x")), wire.Forbidden)
+	r.is(publish(sender, "#reply/ada/1"), wire.Forbidden)
+	r.is(publishRecords(sender, wire.AppendRecord(nil, "t/a", replyTo("#reply/ada/1"), nil, false)), wire.Forbidden)
+	r.ok(publish(responder, "#reply/ada/1"))
+	if got := topicsOf(t, inbox); !slices.Equal(got, []string{"#reply/ada/1"}) {
+		t.Errorf("the inbox got %q", got)
+	}
+	r.is(closing(subscribe(responder, "#reply/ada")), wire.Forbidden) // while she reconnects
+	r.ok(closing(subscribe(r.login(node.Login{Token: token}), "#reply/ada")))
+
+	answered := make(chan error)
+	go func() { answered <- errorOf(ada.Request(t.Context(), "t/a", nil, nil)) }()
+	var reply string
+	r.eventually("the request arrives", func() bool {
+		if frame, _ := requests.Next(1 << 10); frame != nil {
+			at := wire.NewCursor(frame.B)
+			at.Next()
+			attributes, _ := wire.ParseAttributes(at.Attributes)
+			reply = string(attributes.Reply)
+		}
+		return reply != ""
+	})
+	r.is(closing(subscribe(responder, reply)), wire.Forbidden)
+	r.ok(publish(responder, reply))
+	r.ok(<-answered)
+}
+
+func TestRedriveOfASharedQueueNeedsEverySource(t *testing.T) {
+	r := secured(t)
+	r.ok(r.root.CreateQueue(wire.QueueConfig{Name: "mine"}))
+	r.ok(r.root.CreateQueue(wire.QueueConfig{Name: "theirs", DeadLetter: "mine.dead"}))
+	r.ok(publish(r.root, "#queue/theirs"))
+	rejection, err := fetch(t.Context(), r.root, "theirs", wire.Reject)
+	r.ok(cmp.Or(err, settle(r.root, "theirs", rejection)))
+	ada := r.user("ada", "admin mine*")
+	r.is(errorOf(ada.Redrive("mine", 0)), wire.Forbidden)
+	r.is(errorOf(ada.Redrive("mine.dead", 0)), wire.Forbidden)
+	r.ok(r.root.Grant(t.Context(), "ada", grants("publish theirs")...))
+	if moved, err := ada.Redrive("mine.dead", 0); moved != 1 {
+		t.Errorf("moved %d: %v", moved, err)
+	}
+}
+
+func TestAReceiptIsNoUseWithoutItsQueue(t *testing.T) {
+	r := secured(t)
+	r.furnish()
+	r.ok(r.root.CreateQueue(wire.QueueConfig{Name: "y"}))
+	ada, bob := r.user("ada", "consume x"), r.user("bob", "consume y")
+	done, err := fetch(t.Context(), ada, "x", wire.Done)
+	r.ok(err)
+	r.is(settle(bob, "x", done), wire.Forbidden)
+	r.is(settle(bob, "y", done), wire.Stale)
+	r.ok(r.root.RemoveUser(t.Context(), "ada"))
+	r.is(settle(ada, "x", done), wire.NoAuth)
+	done[0].Verdict = wire.Release
+	r.ok(settle(ada, "x", done))
+}
+
+func TestOnlyTheSameUserTakesOver(t *testing.T) {
+	r := secured(t)
+	login := node.Login{Token: r.addUser("ada", "publish >", "consume >")}
+	ada, bob := r.login(login), r.user("bob", "publish >", "consume >")
+	scoped, err := ada.NewToken(wire.TokenOptions{Grants: grants("publish log", "consume tmp")})
+	r.ok(err)
+	numbered := func(s session) *broker.Publisher {
+		p, err := s.NewPublisher("same")
+		r.ok(err)
+		return p
+	}
+	batch := wire.Batch{Sequence: 1, Floor: 1, Records: wire.AppendRecord(nil, "log", nil, nil, true)}
+	temporary, first, hers := wire.QueueConfig{Name: "tmp", Temporary: true}, ada.NewOwner(), numbered(ada)
+	r.ok(first.CreateQueue(temporary))
+	for _, other := range []session{bob, r.login(node.Login{Token: scoped.Token})} {
+		r.ok(send(numbered(other), batch))
+		owner := other.NewOwner()
+		r.is(owner.CreateQueue(temporary), wire.Forbidden)
+		owner.Close()
+	}
+	r.ok(send(hers, batch))
+	r.ok(send(numbered(r.login(login)), batch))
+	r.is(send(hers, batch), wire.Fenced)
+	r.ok(r.login(login).NewOwner().CreateQueue(temporary))
+	first.Close()
+	r.ok(publish(r.root, "#queue/tmp"))
+	if info, _ := r.root.LogInfo("log"); info.Next != 3 {
+		t.Errorf("three producers stored %d messages", info.Next)
+	}
+}
+
+func TestTheJobPortsReachNothingButJobs(t *testing.T) {
+	r := start(t, node.Options{})
+	r.furnish()
+	ports, err := r.JobSession(t.Context())
+	r.ok(err)
+	r.addUser("root")
+	aboutJobs := []string{"report by topic", "watch a job", "get a job", "report", "cancel a job", "ask a question"}
+	for _, row := range slices.Concat(publishRoutes(t.Context()), readRoutes(t.Context()), changeRoutes(t.Context())) {
+		want := wire.Forbidden
+		if slices.Contains(aboutJobs, row.name) {
+			want = wire.OK
+		}
+		if err := row.do(ports); wire.CodeOf(err) != want {
+			t.Errorf("%s: got %v, want %v", row.name, err, want)
+		}
+	}
+	if jobs, err := ports.Jobs("", 0); len(jobs) > 0 || err != nil {
+		t.Errorf("they list %v, %v", jobs, err)
+	}
+}
+
+func TestAPermitAllocatesNothing(t *testing.T) {
+	r := secured(t)
+	ada := r.user("ada", "publish a", "publish b/>", "publish c/*/d")
+	r.ok(errorOf(subscribe(ada, "#reply/ABCDEFGHIJKLMNOPQRSTUVWXYZ")))
+	p, err := ada.NewPublisher("")
+	r.ok(err)
+	reply := []byte("#reply/ABCDEFGHIJKLMNOPQRSTUVWXYZ/1")
+	for _, name := range [][]byte{[]byte("b/" + strings.Repeat("x", 100)), []byte("c/" + strings.Repeat("x", 100) + "/d"), []byte("#queue/a")} {
+		if allocations := testing.AllocsPerRun(10, func() { r.ok(cmp.Or(p.Permit(name, nil), p.Permit(name, reply))) }); allocations > 0 {
+			t.Errorf("%s takes %v allocations", name, allocations)
+		}
+	}
+}
+
+// BenchmarkCast is the worst case for rights: a new topic with each message, and nothing else to do.
+func BenchmarkCast(b *testing.B) {
+	var records []byte
+	for i := range 1000 {
+		records = wire.AppendRecord(records, fmt.Sprintf("prices/eu/%d", i), nil, make([]byte, 128), false)
+	}
+	for _, pattern := range []string{"", "prices/>", "prices/*/*"} {
+		b.Run(cmp.Or(pattern, "unchecked"), func(b *testing.B) {
+			r := secured(b)
+			_, err := subscribe(r.root, "prices/>")
+			r.ok(err)
+			p, err := r.user("ada", "publish "+cmp.Or(pattern, ">")).NewPublisher("")
+			if r.ok(err); pattern == "" {
+				p.Permit = nil
+			}
+			for b.Loop() {
+				r.ok(p.Cast(wire.Batch{Records: records}))
+			}
+		})
+	}
+}
