@@ -76,7 +76,7 @@ func (c *Config) settings() []setting {
 		{"jobs.path_prefix", text(&jobs.PathPrefix, "DIR"), "remove this folder from the paths in UDP reports"},
 		{"jobs.question_timeout", duration(&jobs.QuestionTimeout, time.Millisecond).usually(limit.DefaultQuestionTimeout), "the wait for an answer, if a question names none"},
 		{"jobs.keepalive", duration(&jobs.Keepalive, time.Millisecond).usually(limit.DefaultJobKeepalive), "the interval of the WebSocket's keepalive events"},
-		{"jobs.expiry", duration(&jobs.Expiry, time.Millisecond).usually("7d"), "keep a job this long after its last report"},
+		{"jobs.expiry", duration(&jobs.Expiry, time.Millisecond).usually(limit.DefaultJobExpiry), "keep a job this long after its last report"},
 		{"jobs.tls", toggle(&jobs.TLS), "serve the jobs' WebSocket with TLS too"},
 	}
 }

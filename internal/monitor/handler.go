@@ -33,7 +33,7 @@ func (m *Monitor) Handler(login Login) http.Handler {
 			session.Close()
 		}
 		if err != nil {
-			web.WriteError(w, web.StatusOf(err), err)
+			web.Refuse(w, r, err)
 		}
 		return err == nil
 	}
@@ -41,7 +41,7 @@ func (m *Monitor) Handler(login Login) http.Handler {
 		switch path := r.URL.Path; {
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
 			w.Header().Set("Allow", "GET, HEAD")
-			web.WriteError(w, http.StatusMethodNotAllowed, wire.Errorf(wire.Syntax, "%.100q takes GET, not %.20q", path, r.Method))
+			web.WriteError(w, http.StatusMethodNotAllowed, wire.Errorf(wire.Syntax, "%.100q takes GET, not %.20q", web.ShownPath(r), r.Method))
 		case path == "/healthz":
 			state := m.state()
 			answerCheck(w, state != wire.StateFailed, state)
@@ -59,7 +59,7 @@ func (m *Monitor) Handler(login Login) http.Handler {
 				}
 			}
 		default:
-			web.WriteError(w, http.StatusNotFound, wire.Errorf(wire.Syntax, "nothing is at %.100q", path))
+			web.WriteError(w, http.StatusNotFound, wire.Errorf(wire.Syntax, "nothing is at %.100q", web.ShownPath(r)))
 		}
 	})
 }

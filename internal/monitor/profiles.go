@@ -37,7 +37,7 @@ func (m *Monitor) serveProfile(w http.ResponseWriter, r *http.Request) error {
 	}
 	profile := pprof.Lookup(name)
 	if profile == nil {
-		return wire.Errorf(wire.Invalid, "there is no profile %.40q; %s lists them", name, profilesPath)
+		return wire.Errorf(wire.Invalid, "there is no such profile; %s lists them", profilesPath)
 	}
 	debug, err := strconv.ParseUint(cmp.Or(r.FormValue("debug"), "0"), 10, 2)
 	if err != nil || r.FormValue("seconds") != "" {
