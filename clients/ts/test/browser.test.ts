@@ -1,13 +1,11 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { delimiter, join } from 'node:path';
 import { after, type TestContext, test } from 'node:test';
-import { chromium } from 'playwright-core';
 import { addRoot, defer, numbers, ownBroker, proxyTo, sharedBroker } from './harness.js';
+import { browser } from './chromium.js';
 
 // These are in the page.
 declare const sluice: typeof import('../dist/esm/browser.js');
@@ -24,27 +22,6 @@ const site = createServer(async ({ url = '/' }, response) => {
 });
 await once(site.listen(0, '127.0.0.1'), 'listening');
 after(() => site.close());
-
-const executablePath =
-  process.env.CHROMIUM ??
-  (process.env.PATH ?? '')
-    .split(delimiter)
-    .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
-    .find(existsSync);
-assert.ok(executablePath, 'install Chromium, or set CHROMIUM to its path');
-const browser = await chromium.launch({
-  executablePath,
-  args: [
-    '--disable-gpu',
-    '--disable-quic',
-    '--no-first-run',
-    '--disable-background-networking',
-    '--disable-component-update',
-    '--disable-sync',
-    '--host-resolver-rules=MAP other.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
-  ],
-});
-after(() => browser.close());
 
 async function openPage(t: TestContext, host = '127.0.0.1') {
   const page = await browser.newPage();

@@ -1,0 +1,44 @@
+// Who is connected, with those who do not keep up at the top.
+
+import { getAll } from '../api.js';
+import { sluice } from '../command.js';
+import { h } from '../dom.js';
+import { since, size } from '../format.js';
+import { badge } from '../parts/blocks.js';
+import { listing } from '../parts/listing.js';
+import { empty } from '../parts/states.js';
+import { numberColumn } from '../parts/table.js';
+
+/** @import { Connection } from '../types.js' */
+
+/** @type {import('../parts/table.js').Column<Connection>[]} */
+const columns = [
+  {
+    title: 'Client',
+    order: ({ client = '' }) => client,
+    cell: ({ client, slow }) => [h('span', { class: client ? 'name' : 'faint' }, client || 'no name'), slow && badge('slow', 'bad')],
+  },
+  { title: 'User', order: ({ user = '' }) => user, cell: ({ user }) => user || '–' },
+  { title: 'Protocol', minor: true, order: ({ protocol }) => protocol, cell: ({ protocol }) => protocol },
+  { title: 'From', minor: true, order: ({ remote }) => remote, cell: ({ remote }) => remote },
+  { title: 'Connected for', numeric: true, minor: true, order: (each) => -Date.parse(each.since), cell: (each) => since(each.since) },
+  {
+    ...numberColumn('Waiting output', (/** @type {Connection} */ each) => each.waiting_bytes, { format: size }),
+    order: (each) => each.waiting_bytes + (each.slow ? 2 ** 40 : 0),
+  },
+];
+
+/** @param {import('../pages.js').Visit} visit */
+export function connections(visit) {
+  listing(visit, {
+    title: 'Connections',
+    about: 'A slow client takes its messages more slowly than they come.',
+    noun: 'connection',
+    load: (signal) => getAll('connections', signal),
+    text: ({ client = '', user = '', protocol, remote, slow }) => `${client} ${user} ${protocol} ${remote} ${slow ? 'slow' : ''}`,
+    columns,
+    sorting: { title: 'Waiting output', descending: true },
+    none: () =>
+      empty('connection', 'Nobody is connected', 'Clients and streams appear here while they are open.', sluice('sub', 'orders/>')),
+  });
+}

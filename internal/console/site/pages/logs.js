@@ -1,0 +1,37 @@
+// The list of logs.
+
+import { getAll } from '../api.js';
+import { sluice } from '../command.js';
+import { since } from '../format.js';
+import { badge } from '../parts/blocks.js';
+import { listing } from '../parts/listing.js';
+import { nameColumn, searchText } from '../parts/sink.js';
+import { empty } from '../parts/states.js';
+import { numberColumn, sizeColumn } from '../parts/table.js';
+
+/** @type {import('../parts/table.js').Column<import('../types.js').Log>[]} */
+const columns = [
+  nameColumn('log', (log) => [log.memory && badge('memory-only')]),
+  numberColumn('Messages', (log) => log.next - log.first),
+  numberColumn('Next offset', (log) => log.next, { minor: true }),
+  {
+    title: 'Newest',
+    numeric: true,
+    order: (log) => log.last_time ?? '',
+    cell: (log) => (log.last_time ? `${since(log.last_time)} ago` : '–'),
+  },
+  sizeColumn(),
+];
+
+/** @param {import('../pages.js').Visit} visit */
+export function logs(visit) {
+  listing(visit, {
+    title: 'Logs',
+    about: 'A log keeps messages in order, for any number of readers to replay.',
+    noun: 'log',
+    load: (signal) => getAll('logs', signal),
+    text: searchText,
+    columns,
+    none: () => empty('log', 'No logs yet', 'Pushing to a log makes it.', sluice('log push', 'orders', 'two teas')),
+  });
+}

@@ -1,0 +1,70 @@
+// One message: a line that opens to show all of it.
+
+import { h } from '../dom.js';
+import { clock, counted, duration, moment } from '../format.js';
+import { badge, facts } from './blocks.js';
+import { payloadViewer, preview } from './payload.js';
+
+/** @import { Message } from '../types.js' */
+
+/**
+ * @param {Message} message
+ * @returns {[string, string][]}
+ */
+function headersOf({ headers = {} }) {
+  return Object.entries(headers).flatMap(([name, values]) =>
+    [values]
+      .flat()
+      .map(
+        (value) => /** @type {[string, string]} */ ([name, typeof value === 'string' ? value || '(empty)' : `${value.base64} (base64)`]),
+      ),
+  );
+}
+
+/** @param {Message} message */
+function details(message) {
+  return h(
+    'div',
+    { class: 'opened' },
+    payloadViewer(message),
+    h(
+      'div',
+      {},
+      facts(
+        ['Topic', message.topic],
+        ['Time', message.time],
+        ['Offset', message.offset?.toString()],
+        ['Id', message.id],
+        ['Key', message.key],
+        ['Reply to', message.reply],
+        ['Priority', message.priority?.toString()],
+        ['Time to live', message.ttl_ms ? duration(message.ttl_ms) : ''],
+        ['Delay', message.delay_ms ? duration(message.delay_ms) : ''],
+      ),
+      message.headers && h('h3', {}, 'Headers'),
+      message.headers && facts(...headersOf(message)),
+    ),
+  );
+}
+
+/** @param {Message} message */
+export function messageRow(message) {
+  const reason = message.headers?.['sluice-dead-reason'];
+  const isToday = moment(message.time).slice(0, 10) === moment(Date.now()).slice(0, 10);
+  const row = h(
+    'details',
+    { class: 'message' },
+    h(
+      'summary',
+      {},
+      message.offset !== undefined && h('span', { class: 'offset' }, String(message.offset)),
+      h('time', { datetime: message.time }, isToday ? clock(message.time) : moment(message.time)),
+      h('span', { class: 'topic' }, message.topic),
+      h('span', { class: message.payload_base64 ? 'preview faint' : 'preview' }, preview(message)),
+      typeof reason === 'string' && badge(reason.slice(0, 20), 'bad'),
+      message.failures ? badge(counted(message.failures, 'failure'), 'warning') : '',
+    ),
+  );
+  row.addEventListener('toggle', () => row.append(details(message)), { once: true });
+  return row;
+}

@@ -1,0 +1,100 @@
+// The API's objects, as far as the console reads them. /v1/openapi.json describes them in full.
+
+/**
+ * @typedef {object} Message
+ * @property {string} topic
+ * @property {string} time
+ * @property {string} [payload]
+ * @property {string} [payload_base64]
+ * @property {number | bigint} [offset]
+ * @property {Record<string, HeaderValue | HeaderValue[]>} [headers]
+ * @property {string} [id]
+ * @property {string} [key]
+ * @property {string} [reply]
+ * @property {number} [priority]
+ * @property {number} [ttl_ms]
+ * @property {number} [delay_ms]
+ * @property {number} [failures]
+ */
+
+/** @typedef {string | {base64: string}} HeaderValue */
+
+/** @typedef {{name: string, patterns?: string[], memory?: boolean, bytes: number}} Sink */
+
+/**
+ * @typedef {Sink & {dead_letter: string, consumers?: Consumer[]}
+ *   & Partial<Record<'exclusive' | 'priorities' | 'paused' | 'temporary', boolean>>
+ *   & Partial<Record<'max_count' | 'max_bytes' | 'ttl_ms' | 'ack_timeout_ms' | 'batch_size' | 'max_wait_ms', number>>
+ *   & Record<'max_attempts' | 'backoff_ms' | 'max_backoff_ms', number>
+ *   & Record<'ready' | 'in_flight' | 'delayed' | 'parked' | 'oldest_age_ms', number>
+ *   & Record<'delivered' | 'redelivered' | 'dead_lettered', number>} Queue
+ */
+
+/**
+ * @typedef {object} Consumer
+ * @property {string} [name]
+ * @property {boolean} active
+ * @property {boolean} [fetch]
+ * @property {boolean} [cut_through]
+ * @property {number} prefetch
+ * @property {number} in_flight
+ * @property {string} [held_since]
+ * @property {number | bigint} [oldest_id]
+ */
+
+/**
+ * @typedef {Sink & {first: number, next: number, first_time?: string, last_time?: string}
+ *   & {max_age_ms?: number, max_bytes?: number, max_count?: number, positions?: Record<string, number>}} Log
+ */
+
+/** @typedef {Sink & {depth: number, max_age_ms?: number, topics: number, messages: number, watchers: number}} Cache */
+
+/**
+ * @typedef {object} Status
+ * @property {string} version
+ * @property {string} state
+ * @property {string} time
+ * @property {number} uptime_ms
+ * @property {string} address
+ * @property {boolean} memory
+ * @property {string} namespace
+ * @property {Figures} [figures] for a user who may monitor
+ */
+
+/**
+ * @typedef {Record<'published' | 'delivered' | 'settled' | 'refused' | 'dropped' | 'syncs' | 'sync_ns'
+ *   | 'published_bytes' | 'delivered_bytes' | 'connections' | 'subscriptions' | 'logs' | 'queues' | 'caches'
+ *   | 'backlog' | 'backlog_bytes' | 'disk_used_bytes' | 'disk_free_bytes', number>} Figures
+ */
+
+/**
+ * @typedef {object} Connection
+ * @property {string} [user]
+ * @property {string} protocol
+ * @property {string} [client]
+ * @property {string} remote
+ * @property {string} since
+ * @property {number} waiting_bytes
+ * @property {boolean} slow
+ */
+
+/**
+ * @typedef {object} Job
+ * @property {string} id
+ * @property {number} created_ms
+ * @property {number} updated_ms
+ * @property {number} reports
+ * @property {number} watchers
+ * @property {number} [progress] from 0 to 1
+ * @property {string} [status]
+ * @property {boolean} [cancelled]
+ * @property {boolean} [running]
+ * @property {number} [exit_status]
+ * @property {number} [questions] how many are open
+ */
+
+/** @typedef {{right: string, pattern: string, namespace?: string}} Grant */
+
+/** @typedef {{login_required: boolean, user?: string, namespace: string, grants: Grant[], expires?: string}} Identity */
+
+export {};
