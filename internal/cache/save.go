@@ -23,8 +23,8 @@ type saving struct {
 	first         uint64
 	bytes         int64 // from first on
 	expiredBefore int64
-	lost uint64 // messages that a repair had to pass over
-	off           bool // for a memory-only cache
+	lost          uint64 // messages that a repair had to pass over
+	off           bool   // for a memory-only cache
 
 	checkpoints uint64
 	changed     []string // topics, since the last checkpoint
@@ -78,6 +78,17 @@ func (c *Cache) load(name string) error {
 
 // Lost implements sink.Folding.
 func (c *Cache) Lost() uint64 { return c.saving.lost }
+
+// Newest lends the payload of each topic's newest message, for a repair.
+func (c *Cache) Newest() (payloads [][]byte) {
+	var record wire.Record
+	c.topics.Scan(func(_ string, e entry) bool {
+		record.Parse(runOf(e.messages[len(e.messages)-1]).Records)
+		payloads = append(payloads, record.Payload)
+		return true
+	})
+	return payloads
+}
 
 // Checkpoint implements sink.Sink. It copies nothing: the stream borrows the messages, which never change.
 func (c *Cache) Checkpoint(out *sink.Checkpoint) {

@@ -45,10 +45,12 @@ func Salvage(o Options, files map[uint64]string) (*Salvaged, error) {
 		s.skipped = -1
 	}
 	var last *salvagedFile
+	highest := next
 	for _, generation := range slices.Sorted(maps.Keys(files)) {
 		if generation < o.Generation {
 			continue
 		}
+		highest = generation
 		f, err := readSalvaged(o, files[generation], generation)
 		if err != nil {
 			return nil, err
@@ -66,7 +68,7 @@ func Salvage(o Options, files map[uint64]string) (*Salvaged, error) {
 	switch {
 	case promised:
 		s.fault(Name(next), 0, "the file is missing")
-		s.loseRest(o.FileBytes)
+		s.loseRest(o.FileBytes * int(max(highest, next)-next+1))
 	case last == nil:
 	case last.blind():
 		s.loseRest(max(last.size-last.end, disk.BlockSize))
@@ -153,4 +155,3 @@ func (s *Salvaged) takeEntries(f *salvagedFile, g salvagedGroup) bool {
 func Closed(generation, lastIndex uint64) *File {
 	return &File{fileHeader: fileHeader{generation: generation}, lastIndex: lastIndex}
 }
-

@@ -1,10 +1,10 @@
 package journal
 
 import (
-"fmt"
+	"fmt"
 
-"github.com/sluicemq/sluice/internal/disk"
-"github.com/sluicemq/sluice/internal/wire"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/wire"
 )
 
 // salvagedFile is a file with the groups whose headers can be read.

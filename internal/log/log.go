@@ -31,7 +31,7 @@ type Log struct {
 	memory bool
 	epoch  uint64
 	stream *segment.Stream
-	gaps gaps
+	gaps   gaps
 
 	mu               sync.Mutex // covers the rest
 	config           wire.LogConfig

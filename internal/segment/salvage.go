@@ -182,4 +182,3 @@ func (s *Stream) Missing(wanted Ranges) (missing Ranges, err error) {
 	}
 	return missing, nil
 }
-

@@ -65,22 +65,22 @@ func (s *Store) Disown(changes state.Changes, end func(StreamID) uint64) (strays
 	return strays, nil
 }
 
-// Lists reports whether the state needs the file, and how many of its bytes.
-func (s *Store) Lists(name string) (size int64, listed bool) {
-	if id, ok := parseName(name); ok && s.files[id] != nil {
-		return s.files[id].size, true
+// Scavenge finds the extents of a file that the state does not list. useless says that there are none,
+// and that the state does not need the file either.
+func (s *Store) Scavenge(name string) (strays []Stray, useless bool, err error) {
+	id, _ := parseName(name)
+	var listedBytes int64
+	if listed := s.files[id]; listed != nil {
+		if listedBytes = listed.size; id.kind != own || s.handles.read(listed, make([]byte, 1), disk.RoundUp(listedBytes)) != nil {
+			return nil, false, nil // no later checkpoint has added to it
+		}
 	}
-	return 0, false
-}
-
-// Scavenge finds the extents of a file that the state does not list.
-func (s *Store) Scavenge(name string) (strays []Stray, err error) {
 	data, err := disk.ReadAround(s.disk, name)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	id, _ := parseName(name)
-	f, indexes := &file{id: id}, findIndexes(data)
+	f := &file{id: id}
+	indexes := slices.DeleteFunc(findIndexes(data), func(x foundIndex) bool { return x.position < listedBytes })
 	if id.kind == own && len(indexes) > 1 { // each repeats the one before
 		indexes = []foundIndex{slices.MaxFunc(indexes, func(a, b foundIndex) int { return a.len() - b.len() })}
 	}
@@ -95,11 +95,11 @@ func (s *Store) Scavenge(name string) (strays []Stray, err error) {
 		}
 		stray, err := s.stray(e)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		strays = append(strays, stray)
 	}
-	return strays, nil
+	return strays, len(strays) == 0 && listedBytes == 0, nil
 }
 
 type foundIndex struct {

@@ -1,0 +1,107 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/state"
+)
+
+// adoptedToReplay is how many generations behind the checkpoint an adopted file is read as the journal
+// file that it was. That makes up for a state that has lost its last commits.
+const adoptedToReplay = 8
+
+// Examination is what reading all the files of a stopped broker found. One goroutine uses it, and ends
+// it with Close.
+type Examination struct {
+	Damage []Damage
+	// Empty says that there are no data files.
+	Empty bool
+	// Torn says that the journal's last write was never completed, which is no damage.
+	Torn bool
+
+	disk    disk.Disk
+	names   []string
+	saved   *state.Salvaged
+	journal *journal.Salvaged
+	survey  segment.Survey
+}
+
+// Examine checks every file that a broker on d would need. It writes nothing. progress is as for Verify.
+func Examine(ctx context.Context, d disk.Disk, progress func(doneBytes, totalBytes int64)) (_ *Examination, err error) {
+	x := &Examination{disk: d}
+	if x.names, err = d.List(); err != nil {
+		return nil, err
+	}
+	x.Empty = !slices.ContainsFunc(x.names, IsDataFile)
+	if err := x.readState(); err != nil {
+		return nil, err
+	}
+	if err := x.readJournal(); err != nil {
+		return nil, err
+	}
+	store, err := segment.Open(earlyNames{d}, x.saved.State, maxJournalFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	x.survey = segment.Survey{Store: store, Progress: progress}
+	if err := x.survey.Run(ctx); err != nil {
+		x.Close()
+		return nil, err
+	}
+	faults := slices.Concat(x.saved.Faults, x.journal.Faults)
+	if x.saved.Unreadable > 0 && len(x.journal.Faults)+len(x.survey.Faults) > 0 { // otherwise it is a torn commit
+		faults = slices.Insert(faults, 0, disk.Fault{File: state.FileName, Position: x.saved.Unreadable, What: "the last record fails its checksum"})
+	}
+	for _, fault := range faults {
+		x.Damage = append(x.Damage, Damage{Fault: fault})
+	}
+	x.Damage, x.Torn = append(x.Damage, nameFaults(x.saved.State, x.survey.Faults)...), x.journal.Torn != ""
+	return x, nil
+}
+
+// Close closes the files.
+func (x *Examination) Close() { x.survey.Store.Close() }
+
+func (x *Examination) readState() error {
+	data, err := disk.ReadAround(x.disk, state.FileName)
+	missing := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !missing {
+		return err
+	}
+	if x.saved, err = state.Salvage(x.disk, data); x.Empty {
+		x.saved.Faults = nil
+	} else if missing {
+		x.saved.Faults[0].What = "the file is missing"
+	}
+	return err
+}
+
+func (x *Examination) readJournal() (err error) {
+	at, files := decodeProgress(x.saved.Get(progressKey)), map[uint64]string{}
+	for _, name := range x.names {
+		if generation, ok := journal.Generation(name); ok {
+			files[generation] = name
+		} else if generation, ok := segment.AdoptedGeneration(name); ok && at.generation > 0 && generation < at.generation+adoptedToReplay {
+			files[generation] = name
+		}
+	}
+	x.journal, err = journal.Salvage(journal.Options{Disk: x.disk, FileBytes: maxJournalFileBytes, Generation: at.generation, Index: at.index}, files)
+	return err
+}
+
+// earlyNames finds an adopted file that a crash left with its name as a journal file.
+type earlyNames struct{ disk.Disk }
+
+func (d earlyNames) Open(name string, mode disk.Mode) (disk.File, error) {
+	f, err := d.Disk.Open(name, mode)
+	if generation, adopted := segment.AdoptedGeneration(name); adopted && errors.Is(err, fs.ErrNotExist) {
+		return d.Disk.Open(journal.Name(generation), mode)
+	}
+	return f, err
+}

@@ -1,0 +1,256 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/cache"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/job"
+	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/queue"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/state"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Salvage is a broker's sinks, loaded from all that an examination found good. It is a broker without
+// its goroutines, so entries are applied and checkpointed by the usual code. One goroutine uses it, and
+// ends it with Close.
+type Salvage struct {
+	Losses []Loss
+	// Aside are the files that the result no longer needs, though they may hold what is lost.
+	Aside []string
+
+	*Examination
+	broker  *Broker
+	entries []salvagedEntry
+	lastID  uint64 // that any file names
+
+	doubt
+}
+
+// Salvage takes the examination over. From here on files are written to its disk: the state, and
+// others whose names are new. No other file is changed.
+func (x *Examination) Salvage() (*Salvage, error) {
+	s := &Salvage{Examination: x, lastID: decodeProgress(x.saved.Get(progressKey)).lastID}
+	s.noteAside()
+	s.parseEntries()
+	for _, step := range []func() error{s.relist, s.load, s.replay, s.mend} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
+}
+
+// Close frees what the salvage and its examination took.
+func (s *Salvage) Close() error {
+	if s.Examination.Close(); s.broker != nil {
+		s.broker.catalog.close(errClosing)
+		s.broker.store.Close()
+	}
+	return s.saved.Close()
+}
+
+func (s *Salvage) noteAside() {
+	aside := map[string]bool{s.journal.Torn: true}
+	for _, d := range s.Damage {
+		aside[d.File] = d.File != state.FileName
+		if generation, adopted := segment.AdoptedGeneration(d.File); adopted {
+			aside[journal.Name(generation)] = true // see earlyNames
+		}
+	}
+	s.Aside = slices.DeleteFunc(slices.Clone(s.names), func(name string) bool { return !aside[name] })
+}
+
+func (s *Salvage) lose(sink string, ids segment.Ranges, format string, arguments ...any) {
+	s.Losses = append(s.Losses, Loss{sink, ids, fmt.Sprintf(format, arguments...)})
+}
+
+// relist makes the state list only extents that are good, and all that are.
+func (s *Salvage) relist() error {
+	changes := state.Changes{}
+	s.survey.Store.Reserve(s.names)
+	if err := s.survey.Rewrite(changes); err != nil {
+		return err
+	}
+	if err := s.saved.Commit(changes); err != nil {
+		return err
+	}
+	switch {
+	case s.saved.Get(progressKey) == nil:
+		s.lose("", nil, "the state is lost, and with it the names and settings of all logs, queues and caches that the journal does not name, and the jobs")
+	case s.saved.LostCommits > 0:
+		s.lose("", nil, "a part of the state is lost: a sink that was made then is gone, and one that was changed or deleted then is as it was before")
+	case s.saved.Unreadable == 0 && !slices.ContainsFunc(s.entries, func(e salvagedEntry) bool { return e.gap != nil }):
+		return nil // so the state is the latest, and whole
+	}
+	return s.gatherStrays()
+}
+
+func (s *Salvage) openStore() (*segment.Store, error) {
+	store, err := segment.Open(earlyNames{s.disk}, s.saved.State, maxJournalFileBytes)
+	if err == nil {
+		store.Reserve(s.names)
+	}
+	return store, err
+}
+
+func (s *Salvage) load() error {
+	o := Options{Disk: s.disk}
+	if err := o.complete(); err != nil {
+		return err
+	}
+	var ids []uint64
+	var jobs *sink.Home
+	for _, encoded := range s.saved.Prefixed(definitionPrefix) {
+		d, err := decodeDefinition(encoded)
+		if err != nil {
+			return err
+		}
+		if ids = append(ids, d.ID); d.Jobs {
+			jobs = &sink.Home{ID: d.ID, Saved: sink.SortSaved(s.saved.Prefixed(sink.KeyPrefix))[d.ID]}
+			key, value := job.HideIndex(*jobs)
+			if err := s.saved.Commit(state.Changes{key: value}); err != nil {
+				return err
+			}
+		}
+	}
+	store, err := s.openStore()
+	if err != nil {
+		return err
+	}
+	store.PrepareRepair(ids)
+	b := &Broker{options: o, started: o.Now(), budgets: o.budgets(), state: s.saved.State, store: store}
+	b.queueHost = queue.Host{Now: o.Now, Call: func(*queue.Queue) {}, ReadAhead: b.budgets.readAhead}
+	b.catalog.init()
+	b.applied.init()
+	s.broker = b
+	if err := b.restore(decodeProgress(s.saved.Get(progressKey))); err != nil {
+		return err
+	}
+	if b.applied.lastID = max(b.applied.lastID, s.lastID); jobs == nil {
+		return nil
+	}
+	lost, unknown, err := b.catalog.jobs.Rescue(jobs.Saved)
+	if len(lost) > 0 {
+		s.lose(jobSink.String(), nil, "lost these jobs: %q", lost)
+	}
+	if unknown {
+		s.lose(jobSink.String(), nil, "lost a part of its index; a job that changed then is missing, or is as it was before")
+	}
+	return err
+}
+
+// durable returns the sinks that have files, oldest first.
+func (s *Salvage) durable() []*held {
+	all := slices.SortedFunc(maps.Values(s.broker.applied.sinks), func(a, b *held) int { return cmp.Compare(a.definition.ID, b.definition.ID) })
+	return slices.DeleteFunc(all, func(h *held) bool { return h.memory })
+}
+
+// mend brings each sink in line with what the files hold.
+func (s *Salvage) mend() error {
+	newest := map[sinkName]uint64{}
+	for id, h := range s.broker.applied.sinks {
+		newest[h.name] = max(newest[h.name], id)
+	}
+	for id, h := range s.broker.applied.sinks {
+		if id != newest[h.name] { // its name was given out again, so its deletion is what was lost
+			s.broker.applyDelete(h)
+		}
+	}
+	for _, h := range s.durable() {
+		if err := s.mendSink(h); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Salvage) mendSink(h *held) error {
+	name, lost := h.name.String(), s.unproven[h]
+	if m, ok := h.Sink.(sink.Mendable); ok {
+		ids, err := m.Mend()
+		if err != nil {
+			return err
+		}
+		if len(ids) > 0 && !s.shelters[h.definition.ID] {
+			s.lose(name, ids, "")
+		}
+	} else if f, ok := h.Sink.(sink.Folding); ok {
+		lost += f.Lost()
+	}
+	if lost > 0 {
+		s.lose(name, nil, "lost %s; what they were for is missing, or has an older value", messages(lost))
+	}
+	if q, ok := h.Sink.(*queue.Queue); ok && s.ends[q] != nil {
+		return q.Doubt()
+	}
+	return nil
+}
+
+func (s *Salvage) define(d *definition) (*held, error) {
+	if err := s.broker.applyDefinition(d, nil); err != nil {
+		return nil, err
+	}
+	h := s.broker.applied.sinks[d.ID]
+	h.redefined = true
+	return h, nil
+}
+
+func (s *Salvage) cache(name string) *held {
+	for _, h := range s.broker.applied.sinks {
+		if h.name == (sinkName{cacheKind, name}) {
+			return h
+		}
+	}
+	return nil
+}
+
+// Cached lends the newest payload of each topic in a cache, which may not exist.
+func (s *Salvage) Cached(name string) [][]byte {
+	if h := s.cache(name); h != nil {
+		return h.Sink.(*cache.Cache).Newest()
+	}
+	return nil
+}
+
+// Put adds an encoded record to a cache, which is made if needed.
+func (s *Salvage) Put(config wire.CacheConfig, record []byte) (err error) {
+	h := s.cache(config.Name)
+	if h == nil {
+		d := &definition{ID: s.broker.applied.lastID + 1, Epoch: newEpoch(), Cache: &config}
+		if err = d.complete(); err == nil {
+			h, err = s.define(d)
+		}
+	}
+	if err == nil {
+		h.Append(sink.Run{Run: wire.Run{Time: s.broker.options.Now().UnixNano(), Count: 1, Records: record}})
+	}
+	return err
+}
+
+// Save checkpoints the sinks, and starts a new journal behind every old file.
+func (s *Salvage) Save() error {
+	b, generation := s.broker, decodeProgress(s.saved.Get(progressKey)).generation
+	for _, name := range s.names {
+		if number, ok := journal.Generation(name); ok {
+			generation = max(generation, number)
+		} else if number, ok := segment.AdoptedGeneration(name); ok {
+			generation = max(generation, number)
+		}
+	}
+	b.applied.index = s.journal.LastIndex
+	c := b.takeCut(journal.Closed(generation, s.journal.LastIndex), false)
+	var damage error
+	segments := &segment.Checkpoint{Changes: c.Streams, Generation: generation, OnDamage: func(err error) { damage = err }}
+	if err := cmp.Or(b.save(segments, c.State), damage); err != nil {
+		return err
+	}
+	return disk.WriteFile(s.disk, journal.Name(generation+1), journal.Empty(generation+1, s.journal.HardState))
+}

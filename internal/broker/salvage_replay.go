@@ -1,0 +1,206 @@
+package broker
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/log"
+	"github.com/sluicemq/sluice/internal/queue"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// An entry does not say which offsets or ids its messages get: that follows from all before it. So
+// behind a gap in the journal:
+//
+//	a log whose offset a later answer gives   goes on there, and its loss is known exactly
+//	any other log                             goes on beyond every offset that can have been given out
+//	a queue                                   obeys only settlements of messages from before the gap
+//	a sink that nothing defines               becomes a new log
+type doubt struct {
+	behindGap bool
+	anchors   map[uint64]uint64
+	margin    uint64 // no log can have taken more messages, lost or not, since the first gap
+	ends      map[*queue.Queue]queue.Ends
+	unproven  map[*held]uint64 // messages left out of sinks that give no ids
+	shelters  map[uint64]bool  // the logs that the salvage made
+}
+
+// smallestRecord has a topic of one byte, and nothing else.
+const smallestRecord = 3
+
+func mostMessages(gap *journal.Gap) uint64 {
+	most := uint64(math.MaxUint64)
+	if gap.Bytes > 0 {
+		most = uint64(gap.Bytes / smallestRecord)
+	}
+	if gap.Entries > 0 {
+		most = min(most, gap.Entries*limit.BatchMessages)
+	}
+	return most
+}
+
+func (d *doubt) sheltering(id uint64) {
+	if d.shelters == nil {
+		d.shelters = map[uint64]bool{}
+	}
+	d.shelters[id] = true
+}
+
+func (s *Salvage) replay() error {
+	s.ends, s.unproven = map[*queue.Queue]queue.Ends{}, map[*held]uint64{}
+	s.margin = uint64(s.saved.LostCommits) * maxJournalFileBytes / smallestRecord
+	for _, e := range s.entries {
+		if e.gap != nil {
+			s.margin += mostMessages(e.gap)
+		}
+		for _, op := range e.operations {
+			s.margin += uint64(op.run.Count)
+		}
+	}
+	if s.saved.LostCommits > 0 {
+		s.crossLostCommits()
+	}
+	for i := range s.entries {
+		if gap := s.entries[i].gap; gap != nil {
+			s.crossGap(gap, s.entries[i+1:])
+		} else if err := s.replayEntry(&s.entries[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// crossLostCommits doubts the sinks that no later commit has saved.
+func (s *Salvage) crossLostCommits() {
+	s.behindGap, s.anchors = true, anchors(s.entries)
+	saved := sink.SortSaved(s.saved.Prefixed(sink.KeyPrefix))
+	for _, h := range s.durable() {
+		current := false
+		for part := range saved[h.definition.ID] {
+			current = current || s.saved.Later[(&sink.Home{ID: h.definition.ID}).Key(part)]
+		}
+		if !current {
+			s.doubtSink(h)
+		}
+	}
+}
+
+func (s *Salvage) crossGap(gap *journal.Gap, following []salvagedEntry) {
+	count := "an unknown number of changes, perhaps none"
+	if gap.Entries > 0 {
+		count = fmt.Sprintf("%d of its changes", gap.Entries)
+	}
+	s.lose("", nil, "the journal has lost %s; a change is a batch of messages, some settlements, or the making, update or deletion of a sink", count)
+	s.behindGap, s.anchors = true, anchors(following)
+	for _, h := range s.durable() {
+		s.doubtSink(h)
+	}
+}
+
+// doubtSink is for a sink that may have had changes which are lost.
+func (s *Salvage) doubtSink(h *held) {
+	id, name := h.definition.ID, h.name.String()
+	if h.memory || s.shelters[id] {
+		return
+	}
+	switch found := h.Sink.(type) {
+	case *log.Log:
+		next := found.Next()
+		if anchor, known := s.anchors[id]; !known || anchor < next {
+			found.Skip(s.margin)
+			s.lose(name, segment.Ranges{{First: next, End: next + s.margin}},
+				"may have lost messages from offset %d on; it goes on at %d, with any later ones that were saved, so that no offset is used twice", next, next+s.margin)
+		} else if anchor > next {
+			found.Skip(anchor - next)
+			s.lose(name, segment.Ranges{{First: next, End: anchor}}, "")
+		}
+	case *queue.Queue:
+		if s.ends[found] == nil {
+			s.ends[found] = found.Ends()
+			s.lose(name, nil, "may have lost messages, and may deliver settled ones again")
+		}
+	default:
+		s.lose(name, nil, "may have lost updates and removals")
+	}
+}
+
+func (s *Salvage) replayEntry(e *salvagedEntry) error {
+	if e.operations == nil { // it has none, or this reports why they cannot be read
+		e.Position = 0
+		return s.broker.applyEntry(&e.Entry)
+	}
+	s.broker.applied.term = e.Term
+	for i := range e.operations {
+		op := &e.operations[i]
+		if op.sinks == nil {
+			if err := s.broker.apply(op.bytes, 0); err != nil {
+				return err
+			}
+		}
+		for _, id := range op.sinks {
+			if err := s.obey(op, id, e.Unsure); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Salvage) obey(op *operation, id uint64, unsure bool) (err error) {
+	h := s.broker.applied.sinks[id]
+	switch {
+	case h == nil && op.definition != nil:
+		if h, err = s.define(op.definition); err == nil && s.behindGap {
+			s.doubtSink(h) // this may be an update of one that was made in the gap
+		}
+	case h == nil && op.run.Count > 0:
+		if h, err = s.shelterUnknown(id, op.run.Run); err == nil {
+			s.append(h, op.run, unsure)
+		}
+	case h == nil:
+	case op.run.Count > 0:
+		s.append(h, op.run, unsure)
+	case s.shelters[id]: // it is not the sink that was meant
+	case op.definition != nil:
+		_, err = s.define(op.definition)
+	case op.kind == opDelete:
+		s.broker.applyDelete(h)
+	default:
+		if q, ok := h.Sink.(*queue.Queue); ok && s.ends[q] != nil {
+			q.ChangeBelow(op.bytes, s.ends[q])
+		} else {
+			h.Change(op.bytes)
+		}
+	}
+	return err
+}
+
+func (s *Salvage) append(h *held, run sink.Run, unsure bool) {
+	s.broker.applied.time = max(s.broker.applied.time, run.Time)
+	if !unsure {
+		h.Append(run)
+	} else if m, ok := h.Sink.(sink.Mendable); ok {
+		m.AppendLost(run)
+	} else {
+		s.unproven[h] += uint64(run.Count)
+	}
+}
+
+func (s *Salvage) shelterUnknown(id uint64, first wire.Run) (*held, error) {
+	var record wire.Record
+	record.Parse(first.Records)
+	taken := s.logNames()
+	for _, h := range s.broker.applied.sinks {
+		taken[h.name.name] = true
+	}
+	h, err := s.define(recoveredLog(id, string(record.Topic), taken))
+	if err == nil {
+		s.sheltering(id)
+		s.lose(h.name.String(), nil, "is new, and holds the journal's messages for a sink whose definition is lost")
+	}
+	return h, err
+}

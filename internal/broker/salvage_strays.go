@@ -1,0 +1,138 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/log"
+	"github.com/sluicemq/sluice/internal/queue"
+	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/sink"
+	"github.com/sluicemq/sluice/internal/state"
+	"github.com/sluicemq/sluice/internal/topic"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// recoveredPrefix starts the name of each log that a repair makes for messages whose sink is not known.
+const recoveredPrefix = "recovered/"
+
+// gatherStrays follows a loss of the state or a part of it. Segment files name no sink, so what only
+// they hold goes into new logs.
+func (s *Salvage) gatherStrays() error {
+	store, err := s.openStore()
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	changes, parts := state.Changes{}, sink.SortSaved(s.saved.Prefixed(sink.KeyPrefix))
+	strays, err := store.Disown(changes, func(id segment.StreamID) uint64 {
+		switch d, err := decodeDefinition(s.saved.Get(definitionKey(id.Sink))); {
+		case err != nil:
+			return 0
+		case d.Log != nil:
+			return log.SavedEnd(parts[id.Sink])
+		case d.Queue != nil:
+			return queue.SavedEnds(parts[id.Sink])[uint16(id.Lane)]
+		}
+		return math.MaxUint64
+	})
+	if err != nil {
+		return err
+	}
+	for id, saved := range parts {
+		for part := range saved {
+			if s.saved.Get(definitionKey(id)) == nil {
+				changes[(&sink.Home{ID: id}).Key(part)] = nil
+			}
+		}
+	}
+	for _, name := range s.names {
+		if !segment.IsFile(name) || slices.Contains(s.Aside, name) || slices.Contains(s.journal.Read, name) {
+			continue
+		}
+		found, useless, err := store.Scavenge(name)
+		if err != nil {
+			return err
+		}
+		if strays = append(strays, found...); useless {
+			s.Aside = append(s.Aside, name)
+		}
+	}
+	s.shelter(strays, changes)
+	return s.saved.Commit(changes)
+}
+
+// shelter is a log for strays.
+type shelter struct {
+	id    uint64
+	ids   segment.Ranges
+	count uint64
+}
+
+// shelter puts strays that start with one topic into one log, for as long as their ids rise.
+func (s *Salvage) shelter(strays []segment.Stray, changes state.Changes) {
+	slices.SortStableFunc(strays, func(a, b segment.Stray) int {
+		return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.First, b.First))
+	})
+	byTopic, taken := map[string][]*shelter{}, s.logNames()
+	var topics []string
+	for _, stray := range strays {
+		logs := byTopic[stray.Topic]
+		if logs == nil {
+			topics = append(topics, stray.Topic)
+		}
+		at := slices.IndexFunc(logs, func(l *shelter) bool { return l.ids[len(l.ids)-1].End <= stray.First })
+		if at < 0 {
+			s.lastID++
+			at, logs = len(logs), append(logs, &shelter{id: s.lastID})
+		}
+		l := logs[at]
+		l.ids, l.count, byTopic[stray.Topic] = l.ids.With(stray.Range), l.count+stray.Count, logs
+		stray.Give(changes, l.id)
+	}
+	for _, first := range topics {
+		for _, l := range byTopic[first] {
+			d := recoveredLog(l.id, first, taken)
+			changes[definitionKey(l.id)] = d.encode()
+			for part, value := range log.Saved(l.ids[0].First, l.ids[len(l.ids)-1].End) {
+				changes[(&sink.Home{ID: l.id}).Key(part)] = value
+			}
+			s.sheltering(l.id)
+			s.lose(d.basics().String(), nil, "is new, and holds %s whose sink is not known, under their old offsets or ids", messages(l.count))
+		}
+	}
+}
+
+// logNames returns the names of the logs that the state or the journal has.
+func (s *Salvage) logNames() map[string]bool {
+	names := map[string]bool{}
+	note := func(d *definition) {
+		if d != nil && d.Log != nil {
+			names[d.Log.Name] = true
+		}
+	}
+	for _, encoded := range s.saved.Prefixed(definitionPrefix) {
+		d, _ := decodeDefinition(encoded) // load reports it
+		note(d)
+	}
+	for _, e := range s.entries {
+		for _, op := range e.operations {
+			note(op.definition)
+		}
+	}
+	return names
+}
+
+// recoveredLog defines a log that is named after a topic, and adds its name to taken.
+func recoveredLog(id uint64, firstTopic string, taken map[string]bool) *definition {
+	name := recoveredPrefix + firstTopic
+	for n := 2; taken[name] || topic.CheckName("log name", name) != nil; n++ {
+		if name = fmt.Sprintf("%s%s.%d", recoveredPrefix, firstTopic, n); topic.CheckName("log name", name) != nil {
+			name = fmt.Sprintf("%s%d.%d", recoveredPrefix, id, n)
+		}
+	}
+	taken[name] = true
+	return &definition{ID: id, Epoch: newEpoch(), Log: &wire.LogConfig{Name: name}}
+}

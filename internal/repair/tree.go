@@ -1,0 +1,159 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Options are for a whole data folder.
+type Options struct {
+	Path   string
+	Repair bool
+	// Begin hears of each broker's folder before it is read, and returns who hears of the progress.
+	Begin func(Folder) Progress
+	// End hears the result.
+	End func(Folder, Result)
+}
+
+// Folder is one broker's files.
+type Folder struct {
+	Name string // for people, such as `namespace "default"`
+	Path string
+}
+
+// run is one pass over a data folder.
+type run struct {
+	Options
+	ids        []string // of the folders of namespaces other than the default one
+	namespaces map[string]node.NamespaceRecord
+}
+
+// Run checks or repairs every namespace and #system, and keeps a broker out meanwhile.
+func Run(ctx context.Context, o Options) (err error) {
+	if _, err := os.Stat(o.Path); err != nil { // opening would make it
+		return fmt.Errorf("there is no data folder: %w", err)
+	}
+	r := &run{Options: o}
+	hasSystem, err := r.listFolders()
+	if err != nil {
+		return err
+	}
+	if entries, err := os.ReadDir(o.Path); err != nil {
+		return err
+	} else if !hasSystem && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return broker.IsDataFile(e.Name()) }) {
+		return fmt.Errorf("%s holds no data of a broker", o.Path)
+	}
+	root, err := disk.OpenDir(o.Path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, root.Close()) }()
+	if hasSystem {
+		if err := r.within(node.SystemID, func(d disk.Disk) error { return r.visitSystem(ctx, d) }); err != nil {
+			return err
+		}
+	}
+	if err := r.visit(ctx, root, r.folder(node.DefaultID), nil); err != nil {
+		return err
+	}
+	for _, id := range r.ids {
+		if !r.namespaces[id].Deleted.IsZero() {
+			continue // the next start removes what is left of it
+		}
+		if err := r.within(id, func(d disk.Disk) error { return r.visit(ctx, d, r.folder(id), nil) }); err != nil {
+			return err
+		}
+	}
+	// A folder is made on first use, so one that is missing may never have been there.
+	for _, id := range slices.Sorted(maps.Keys(r.namespaces)) {
+		if id != node.DefaultID && r.namespaces[id].Deleted.IsZero() && !slices.Contains(r.ids, id) {
+			r.End(r.folder(id), Result{Empty: true})
+		}
+	}
+	return nil
+}
+
+func (r *run) listFolders() (hasSystem bool, err error) {
+	entries, err := os.ReadDir(filepath.Join(r.Path, path.Dir(node.Folder(node.SystemID))))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	for _, entry := range entries {
+		switch id := entry.Name(); {
+		case id == node.SystemID:
+			hasSystem = true
+		case entry.IsDir() || entry.Type()&fs.ModeSymlink != 0:
+			r.ids = append(r.ids, id)
+		}
+	}
+	return hasSystem, err
+}
+
+func (r *run) folder(id string) Folder {
+	f := Folder{"a namespace without a name", filepath.Join(r.Path, node.Folder(id))}
+	if id == node.SystemID {
+		f.Name = "users and namespaces"
+	} else if id == node.DefaultID {
+		f.Name = fmt.Sprintf("namespace %q", wire.DefaultNamespace)
+	} else if record, known := r.namespaces[id]; known {
+		f.Name = fmt.Sprintf("namespace %q", record.Name)
+	}
+	return f
+}
+
+func (r *run) within(id string, use func(disk.Disk) error) error {
+	d, err := disk.DirTree(r.Path).Open(node.Folder(id))
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(d), d.Close())
+}
+
+func (r *run) visit(ctx context.Context, d disk.Disk, f Folder, amend Amend) (err error) {
+	var result Result
+	if progress := r.Begin(f); r.Repair {
+		result, err = Repair(ctx, d, progress, amend)
+	} else {
+		result, err = Check(ctx, d, progress)
+	}
+	if err != nil {
+		return fmt.Errorf("%s, in %s: %w", f.Name, f.Path, err)
+	}
+	r.End(f, result)
+	return nil
+}
+
+// visitSystem also learns the namespaces' names, as far as they can be read.
+func (r *run) visitSystem(ctx context.Context, d disk.Disk) error {
+	err := r.visit(ctx, d, r.folder(node.SystemID), func(s *broker.Salvage) ([]string, error) {
+		if len(s.Losses) == 0 {
+			return nil, nil
+		}
+		return node.Rescue(s, r.ids)
+	})
+	if err != nil {
+		return err
+	}
+	x, err := broker.Examine(ctx, rehearsal(d), nil)
+	if err != nil {
+		return err
+	}
+	s, err := x.Salvage()
+	if err != nil {
+		return err
+	}
+	r.namespaces = node.SalvagedNamespaces(s)
+	return s.Close()
+}
