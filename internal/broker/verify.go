@@ -40,6 +40,11 @@ func (b *Broker) Verify(ctx context.Context, progress func(doneBytes, totalBytes
 		return nil, err
 	}
 	defer snapshot.Close()
+	return b.VerifySnapshot(ctx, snapshot, progress)
+}
+
+// VerifySnapshot is Verify for a snapshot that b has given.
+func (b *Broker) VerifySnapshot(ctx context.Context, snapshot *Snapshot, progress func(doneBytes, totalBytes int64)) ([]Damage, error) {
 	files := make(map[string]SnapshotFile, len(snapshot.Files))
 	for _, f := range snapshot.Files {
 		files[f.Name] = f

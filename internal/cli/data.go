@@ -1,5 +1,157 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
 
-func (a *app) dataCommands() []*cobra.Command { return nil }
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/internal/cli/pipe"
+	"github.com/sluicemq/sluice/internal/repair"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// The exit statuses of `sluice check`, besides the usual ones.
+const (
+	exitDamaged  = 3
+	exitRepaired = 4
+)
+
+func (a *app) dataCommands() []*cobra.Command {
+	serve, _, err := a.root.Find([]string{"serve"})
+	must(err)
+	run := serve.RunE
+	serve.RunE = func(cmd *cobra.Command, arguments []string) error {
+		err := run(cmd, arguments)
+		if wire.CodeOf(err) == wire.Damaged {
+			return withHint(err, "`sluice check --data DIR` lists all the damage, and with --repair saves what is left")
+		}
+		return err
+	}
+	return []*cobra.Command{a.checkCommand(), a.backupCommand(), a.restoreCommand()}
+}
+
+// exitWith ends the process with a status of the command's own. All must be closed by then.
+func (a *app) exitWith(status int, format string, arguments ...any) {
+	a.warn(format, arguments...)
+	os.Exit(status)
+}
+
+// dataFlag adds --data, and returns the function that gives the folder.
+func dataFlag(cmd *cobra.Command, usage string) func() (string, error) {
+	dir := cmd.Flags().String("data", "", usage+" (default: the one that sluice serve would use)")
+	must(cmd.MarkFlagDirname("data"))
+	return func() (string, error) {
+		if !cmd.Flags().Changed("data") {
+			return usualDataDir()
+		} else if *dir == "" { // an unset shell variable must not stand for the usual folder
+			return "", usageError("--data cannot be empty")
+		}
+		return *dir, nil
+	}
+}
+
+// byteProgress shows a bar once the total is known. One goroutine calls set, and then stop.
+type byteProgress struct {
+	app     *app
+	label   string
+	done    atomic.Int64
+	stopBar func()
+}
+
+func (p *byteProgress) begin(total int64, current func() int64) {
+	if p.stopBar == nil {
+		p.stopBar = p.app.progress(p.label, total, func() int64 { return min(current(), total) },
+			progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true))
+	}
+}
+
+func (p *byteProgress) set(done, total int64) {
+	p.done.Store(done)
+	p.begin(total, p.done.Load)
+}
+
+func (p *byteProgress) stop() {
+	if p.stopBar != nil {
+		p.stopBar()
+	}
+	p.stopBar = nil
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:        "check",
+		Short:      "Verify a stopped broker's data folder, or repair it",
+		SuggestFor: []string{"repair", "verify", "fsck"},
+		Long: `Read every file of every namespace, and list the damage. This changes nothing.
+
+--repair saves what it can and lists what is lost. It keeps the damaged files
+aside, and can be interrupted and run again.
+
+The exit status is 0 if nothing is damaged or lost, 3 if something is damaged,
+4 if the repair is done and lists losses, and 1 if the work could not be done.`,
+		Example: `  sluice check --data /var/lib/sluice
+  sluice check --data /var/lib/sluice --repair`,
+		Args: takes(0),
+	}
+	dataDir := dataFlag(cmd, "the `DIR` that holds the data")
+	c := checker{progress: byteProgress{app: a, label: "checking"}}
+	cmd.Flags().BoolVar(&c.repair, "repair", false, "give up what is damaged, so that the broker starts and its readers move on")
+	return a.command(cmd, func(ctx context.Context, _ []string) error {
+		dir, err := dataDir()
+		if err != nil {
+			return err
+		}
+		defer c.progress.stop()
+		begin := func(repair.Folder) repair.Progress { return c.progress.set }
+		if err := cmp.Or(repair.Run(ctx, repair.Options{Path: dir, Repair: c.repair, Begin: begin, End: c.show}), c.unshown); err != nil {
+			return err
+		}
+		switch {
+		case c.lost:
+			a.exitWith(exitRepaired, "the folder is repaired, with the losses listed above")
+		case c.damaged && !c.repair:
+			a.exitWith(exitDamaged, "the folder is damaged\nrestore a backup, or save what is left with `sluice check --data %s --repair`", shellWord(dir))
+		}
+		return nil
+	})
+}
+
+// checker prints each folder's result, and remembers the worst.
+type checker struct {
+	repair, damaged, lost bool
+	progress              byteProgress
+	unshown               error
+}
+
+func (c *checker) show(f repair.Folder, r repair.Result) {
+	c.progress.stop()
+	verdict, details := "ok", []string(nil)
+	switch {
+	case r.Report != "":
+		verdict, details = "repaired", strings.Split(r.Report+"report: "+filepath.Join(f.Path, r.ReportFile), "\n")
+	case len(r.Damage) > 0:
+		verdict = "DAMAGED"
+		for _, damage := range r.Damage {
+			details = append(details, damage.String())
+		}
+	case r.Empty:
+		verdict = "no data"
+	case r.Torn:
+		details = []string{"the journal's last write is torn, so it was never acknowledged; the next start cuts it"}
+	}
+	c.damaged, c.lost = c.damaged || len(r.Damage) > 0, c.lost || r.Lost
+	text := pipe.Visible(fmt.Sprintf("%s, in %s: %s", f.Name, f.Path, verdict)) + "\n"
+	for _, line := range details {
+		text += "  " + pipe.Visible(line) + "\n"
+	}
+	if _, err := os.Stdout.WriteString(text); err != nil { // a reader that has gone must not turn damage into success
+		c.unshown = fmt.Errorf("cannot write the output: %w", err)
+	}
+}

@@ -20,8 +20,9 @@ type Result struct {
 	Torn   bool // see broker.Examination
 
 	// Report tells people of a repair, and is also in the folder as ReportFile. If the call only finished
-	// an earlier repair, the other fields are not set.
+	// an earlier repair, Damage and Losses are not set.
 	Report, ReportFile string
+	Lost               bool // the report lists losses
 	Losses             []broker.Loss
 }
 
@@ -60,7 +61,7 @@ func Repair(ctx context.Context, d disk.Disk, progress Progress, amend Amend) (r
 		return r, err
 	}
 	report, err := disk.ReadAround(d, reportName(p.Number))
-	r.Report, r.ReportFile = string(report), reportName(p.Number)
+	r.Report, r.ReportFile, r.Lost = string(report), reportName(p.Number), p.Lost
 	return r, err
 }
 
@@ -90,6 +91,7 @@ func prepare(ctx context.Context, d disk.Disk, progress Progress, amend Amend) (
 		if err == nil {
 			err = s.Save()
 		}
+		p.Lost = len(s.Losses) > 0
 		r.Losses, p.Aside, err = s.Losses, s.Aside, cmp.Or(err, s.Close(), context.Cause(ctx))
 	}
 	if err != nil {

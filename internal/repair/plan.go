@@ -26,6 +26,7 @@ const (
 type plan struct {
 	Number int      `json:"number"`
 	Aside  []string `json:"aside"`
+	Lost   bool     `json:"lost"`
 }
 
 // readPlan returns nil if no repair is under way.

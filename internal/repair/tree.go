@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/state"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -40,10 +41,26 @@ type run struct {
 	namespaces map[string]node.NamespaceRecord
 }
 
+// RestoreMark stands in the place of the default namespace's state while a backup is being restored.
+const RestoreMark = "SLUICE: a restore is under way; if it was interrupted, run `sluice restore` again\n"
+
+// IsHalfRestored reports whether a data folder has the RestoreMark.
+func IsHalfRestored(dir string) bool {
+	name := filepath.Join(dir, state.FileName)
+	if info, err := os.Stat(name); err != nil || info.Size() != int64(len(RestoreMark)) {
+		return false
+	}
+	data, _ := os.ReadFile(name)
+	return string(data) == RestoreMark
+}
+
 // Run checks or repairs every namespace and #system, and keeps a broker out meanwhile.
 func Run(ctx context.Context, o Options) (err error) {
 	if _, err := os.Stat(o.Path); err != nil { // opening would make it
 		return fmt.Errorf("there is no data folder: %w", err)
+	}
+	if IsHalfRestored(o.Path) { // a repair would make a broker of the part that is there
+		return fmt.Errorf("a restore into %s was interrupted; run `sluice restore` again", o.Path)
 	}
 	r := &run{Options: o}
 	hasSystem, err := r.listFolders()

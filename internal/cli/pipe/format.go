@@ -15,6 +15,8 @@ type Format struct {
 	Raw      bool // nothing after the payload
 	Terminal bool // control characters are escaped
 	Receipts bool // a line starts with the receipt that settles the message
+	// Remaining makes JSON give what is left of a queued message's delay and time to live.
+	Remaining bool
 
 	writer  msgjson.Writer
 	message msgjson.Message // kept for its buffers

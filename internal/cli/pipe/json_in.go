@@ -15,11 +15,14 @@ func EscapedLineBytes(messageBytes int) int { return 6 * (messageBytes + limit.F
 type jsonParser struct {
 	parser      msgjson.Parser
 	hadPriority bool
+	only        bool // the command reads nothing but JSON
 }
 
 // parse returns a message that is borrowed until the next call.
 func (p *jsonParser) parse(line []byte) (sluice.Publication, error) {
-	p.parser.Hint = ", or leave out --json to send each line as it is"
+	if !p.only {
+		p.parser.Hint = ", or leave out --json to send each line as it is"
+	}
 	m, err := p.parser.Parse(line)
 	if err != nil {
 		return sluice.Publication{}, err

@@ -1,6 +1,8 @@
 package pipe
 
 import (
+	"time"
+
 	"github.com/sluicemq/sluice"
 	"github.com/sluicemq/sluice/internal/msgjson"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -17,6 +19,9 @@ func (f *Format) appendJSON(dst []byte, m *sluice.Message) []byte {
 		Offset: m.Offset, Time: m.Time().UnixNano(), Dropped: m.Dropped, Interrupted: m.Interrupted,
 		Redelivered: m.Redelivered, Attempt: m.Attempt(), Held: m.Receipt() != sluice.Receipt{},
 	}
+	if f.Remaining {
+		shorten(&j.Attributes, m)
+	}
 	if f.Receipts {
 		j.Receipt = m.Receipt().String()
 	}
@@ -25,4 +30,17 @@ func (f *Format) appendJSON(dst []byte, m *sluice.Message) []byte {
 	}
 	dst, j.Payload = f.writer.Append(dst, j), nil
 	return append(dst, '\n')
+}
+
+// shorten takes off the time that m has spent in its queue. A time to live starts when the delay ends,
+// and does not run for a dead letter.
+func shorten(a *wire.Attributes, m *sluice.Message) {
+	if a.TTL == 0 && a.Delay == 0 {
+		return
+	}
+	age := max(time.Since(m.Time()), 0)
+	if _, dead := m.DeadLetter(); a.TTL > 0 && !dead {
+		a.TTL = max(a.TTL-max(age-a.Delay, 0), time.Millisecond) // 0 would mean for ever
+	}
+	a.Delay = wire.Duration(wire.Milliseconds(max(a.Delay-age, 0)))
 }

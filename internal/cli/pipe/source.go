@@ -63,6 +63,13 @@ func FromLines(r io.Reader, maxBytes int, exact, json bool) *Source {
 	return s
 }
 
+// FromExport is FromLines for a command that reads only JSON.
+func FromExport(r io.Reader, maxBytes int) *Source {
+	s := FromLines(r, maxBytes, false, true)
+	s.parser.only = true
+	return s
+}
+
 // Next returns a message, borrowed until the next call, or io.EOF. Only JSON gives it more than
 // a payload.
 func (s *Source) Next() (sluice.Publication, error) {
