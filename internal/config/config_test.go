@@ -162,7 +162,7 @@ func TestMistakesNameTheLineAndTheCause(t *testing.T) {
 		"[[queue]]\nname = 'a'\n[[queue]]":     `:3: this queue needs a name`,
 		"log = [{name = 'a'},\n{nam = 'b'}]":   `:2: unknown key "nam" of a log; did you mean "name"?`,
 		"\n[[cache]]\nname = 'a'":              `:2: cache "a" needs`,
-		"[[log]]\nname='a'\nnamespace='#ab'":   `:1: the namespace`,
+		"[[log]]\nname='a'\nnamespace='#ab'":   `:1: namespace name "#ab" starts with #`,
 		"[[log]]\nname='a'\n[[log]]\nname='a'": `:3: log "a" is already declared at`,
 		"[[queue]]\nname='a'\nmax_wait='1s'":   `:1: a maximum wait needs a batch size`,
 	} {
