@@ -91,7 +91,7 @@ func (s *Server) checkExposure(exposed string, options Options) error {
 	case exposed == "":
 	case !users && !options.AllowAnonymous:
 		return fmt.Errorf("this broker has no users, so whoever can reach %s could read, publish and delete: "+
-			"start it on localhost and add a user with `sluice user add`, or allow that with --allow-anonymous (Options.AllowAnonymous)", exposed)
+			"first add one with `sluice user add NAME --data DIR`, or allow that with --allow-anonymous (Options.AllowAnonymous)", exposed)
 	case !users:
 		options.Logger.Warn("there is no access control: whoever can reach this address can read, publish and delete", "address", exposed)
 	case s.certs == nil:

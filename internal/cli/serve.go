@@ -121,7 +121,7 @@ func reloadTLS(broker *server.Server, options server.Options) {
 	if options.TLS.CertFile == "" {
 		options.Logger.Info("SIGHUP reloads TLS, which is off; other settings need a restart")
 	} else if err := broker.ReloadTLS(); err != nil {
-		options.Logger.Error("cannot reload TLS; the old certificates stay in use", "error", err)
+		options.Logger.Error("cannot reload TLS", "error", err)
 	} else {
 		options.Logger.Info("reloaded TLS")
 	}
