@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"io"
@@ -119,5 +120,36 @@ func TestBadTLSFilesAreNamed(t *testing.T) {
 		if _, err := Start(Options{Memory: true, Listen: "127.0.0.1:0", TLS: files, Jobs: JobOptions{TLS: true}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+// BenchmarkTransport streams messages into a log in memory, so that the disk hides nothing.
+func BenchmarkTransport(b *testing.B) {
+	for _, mode := range []string{"anonymous", "login", "tls"} {
+		b.Run(mode, func(b *testing.B) {
+			options, ctx := Options{Memory: true, Listen: "127.0.0.1:0"}, b.Context()
+			var dial []sluice.Option
+			if mode == "tls" {
+				authority := securetest.NewAuthority(b)
+				own := authority.Issue("broker")
+				options.TLS, dial = TLSOptions{CertFile: own.CertFile, KeyFile: own.KeyFile}, append(dial, sluice.WithTLS(authority.Client(nil)))
+			}
+			s := got(Start(options))
+			defer s.Close()
+			if mode != "anonymous" {
+				first := got(sluice.Connect(ctx, s.Addr(), dial...))
+				dial = append(dial, sluice.WithToken(got(first.AddUser(ctx, sluice.UserConfig{Name: "root", Secret: sluice.Secret{Token: true}})).Token))
+				first.Close()
+			}
+			client, payload := got(sluice.Connect(ctx, s.Addr(), dial...)), make([]byte, 128)
+			defer client.Close()
+			err := client.CreateLog(ctx, sluice.LogConfig{Name: "a", Patterns: []string{"a"}, MaxBytes: 64 << 20})
+			for b.Loop() {
+				err = cmp.Or(err, client.PublishDirect(ctx, "a", payload))
+			}
+			if err = cmp.Or(err, client.Flush(ctx)); err != nil {
+				b.Fatal(err)
+			}
+		})
 	}
 }

@@ -56,6 +56,8 @@ const retryableCodes: readonly ErrorCode[] = [
   'FAILED',
   'CLOSING',
   'NOTLEADER',
+  'NOLEADER',
+  'MOVED',
 ];
 
 /** Every error of the client, apart from the reason of an `AbortSignal`. */

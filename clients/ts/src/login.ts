@@ -38,7 +38,7 @@ export async function currentToken(token: Token = ''): Promise<string> {
 
 /** Node's codes for an alert from the broker, for a certificate that fails its check, and for a port without TLS. */
 const rejected = /^ERR_SSL_\w+_ALERT_/;
-const distrusted = /CERT|^UNABLE_TO_VERIFY|^ERR_SSL_(WRONG_VERSION|PACKET_LENGTH)/;
+const distrusted = /CERT|^UNABLE_TO_VERIFY|^EPROTO$|^ERR_SSL_(WRONG_VERSION|PACKET_LENGTH)/;
 
 function causedBy(error: unknown, code: RegExp): boolean {
   return (

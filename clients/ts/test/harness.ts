@@ -104,7 +104,11 @@ export function selfSigned(): string {
 export async function addRoot(broker: Broker) {
   const headers: Record<string, string> = {};
   const call = async (method: string, path: string, body?: object): Promise<{ token: string }> => {
-    const response = await fetch(`http://${broker.http}/v1/${path}`, { method, headers, body: JSON.stringify(body) ?? null });
+    const response = await fetch(`http://${broker.http}/v1/${path}`, {
+      method,
+      headers,
+      body: JSON.stringify(body) ?? null,
+    });
     const text = await response.text();
     assert.ok(response.ok, text);
     return JSON.parse(text || '{}');

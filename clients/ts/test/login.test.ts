@@ -70,7 +70,10 @@ test("the broker's own TLS is verified, and a mix-up is named", async (t) => {
   for (const host of [`tls://${secure.address}`, `wss://${secure.http}`]) {
     await (await open(t, host, { tls: { ca: pem, cert: pem, key: pem } })).push('a', new Uint8Array(1 << 20));
     await assert.rejects(connect(host, forEver), refusal('DISCONNECTED', /self.signed/));
-    await assert.rejects(connect(host, { ...forEver, tls: { ca: pem } }), refusal('DISCONNECTED', /client certificate/));
+    await assert.rejects(
+      connect(host, { ...forEver, tls: { ca: pem } }),
+      refusal('DISCONNECTED', /client certificate/),
+    );
   }
   await assert.rejects(connect(secure.address, forEver), refusal('PROTOCOL', /speaks only TLS/));
   for (const host of [`tls://${broker.address}`, `wss://${broker.http}`]) {
