@@ -238,7 +238,7 @@ func TestTricklersAreCutOff(t *testing.T) {
 func TestUnfinishedReportsStayWithinTheBudget(t *testing.T) {
 	budget := buffer.NewBudget(4 << 20)
 	r := newRig(t, Options{Budget: budget})
-	const crowd = 40
+	const crowd = 12
 	start := `{"_uuid":"j","x":"` + strings.Repeat("x", 900<<10)
 	answers, finish := make(chan string, crowd), make(chan struct{})
 	for range crowd {

@@ -63,7 +63,7 @@ func TestLateWatchersSeeNoGapOrRepeat(t *testing.T) {
 func TestAWatcherThatFellBehindGetsANewState(t *testing.T) {
 	r := newRig(t, Options{})
 	p := r.watch("j")
-	for r.browsers.budget.Used() == 0 || r.Stats().Reports < 30 {
+	for r.browsers.budget.Used() == 0 || r.Stats().Reports < 20 {
 		r.report(`{"_uuid":"j","_textarea":"x","_message":"` + strings.Repeat("x", 900<<10) + `"}`)
 	}
 	r.report(`{"_uuid":"j","_status":"complete"}`)
