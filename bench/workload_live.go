@@ -73,6 +73,7 @@ func (w liveThroughput) run(ctx context.Context, t *trial) (float64, error) {
 type liveLatency struct {
 	perSecond, percentile int
 	duration              time.Duration
+	overWebSocket         bool // for the subscriber
 }
 
 func (liveLatency) storedBytes() int64 { return 0 }
@@ -86,7 +87,7 @@ func (w liveLatency) run(ctx context.Context, t *trial) (float64, error) {
 	}
 	plan := newSchedule(w.perSecond, scaled(t, w.duration))
 	subscriber := newLiveSubscriber(smallMessageBytes, plan.count(), fail)
-	subscriber.observe = plan.complete
+	subscriber.observe, subscriber.overWebSocket = plan.complete, w.overWebSocket
 	if err := subscriber.join(ctx, t); err != nil {
 		return 0, err
 	}

@@ -23,7 +23,7 @@ type console struct {
 	quiet bool
 
 	mu  sync.Mutex // covers bar, and writing
-	bar *progressbar.ProgressBar
+	bar interface{ Clear() error }
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }

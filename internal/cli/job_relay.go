@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"sync/atomic"
+
+	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/job"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// usablePorts returns the broker's job ports, or none if they lead from here to no job of the client's.
+func usablePorts(ctx context.Context, client *sluice.Client) (wire.JobPorts, error) {
+	status, err := client.Status(ctx)
+	host, _, _ := net.SplitHostPort(client.Addr())
+	if status.Namespace != wire.DefaultNamespace || isThisMachine(status.JobPorts.UDPHost) && !isThisMachine(host) {
+		return wire.JobPorts{}, err
+	}
+	return status.JobPorts, err
+}
+
+func isThisMachine(host string) bool {
+	ip := net.ParseIP(host)
+	return host == "" || strings.EqualFold(host, "localhost") || ip.IsLoopback() || ip.IsUnspecified()
+}
+
+// choosePorts gives the program the broker's ports if it can. Where those are of no use, or close
+// each time a shared broker moves, the runner takes the datagrams itself.
+func (r *jobRunner) choosePorts(ctx context.Context, shared *sharedBroker) (closePorts func(), err error) {
+	if r.ports, err = usablePorts(ctx, r.client); err != nil {
+		return nil, err
+	}
+	moves := shared != nil && isThisMachine(r.ports.UDPHost) && shared.options.Jobs.PathPrefix == ""
+	if !r.relay && !moves && r.ports.UDPPort != 0 {
+		return func() {}, nil
+	}
+	socket, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return nil, err
+	}
+	_ = socket.SetReadBuffer(limit.DatagramBufferBytes) // the system's own size will do otherwise
+	address := socket.LocalAddr().(*net.UDPAddr)
+	r.ports.UDPHost, r.ports.UDPPort = address.IP.String(), address.Port
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	go r.relayFrom(ctx, socket)
+	return func() {
+		stop()
+		socket.Close()
+	}, nil
+}
+
+// relayFrom publishes datagrams until the socket is closed. It takes only this job's, since any
+// local process can send one, and the client has the user's rights.
+func (r *jobRunner) relayFrom(ctx context.Context, socket *net.UDPConn) {
+	var dropped atomic.Int64
+	drop := func(err error) {
+		if err != nil && ctx.Err() == nil && dropped.Add(1) <= limit.JobRelayWarnings {
+			r.warn("a report was dropped: %v", err)
+		}
+	}
+	stream := sluice.NewStream(r.client, func(_ struct{}, _ sluice.Ack, err error) { drop(err) })
+	var report job.Report
+	for topic, datagram := sluice.JobTopic(r.id), make([]byte, 64<<10); ; {
+		size, err := socket.Read(datagram)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err == nil {
+			err = report.Parse(datagram[:size])
+		}
+		if err == nil && string(report.ID) != r.id {
+			err = errors.New("its " + wire.JobID + " is missing, or is not this job's")
+		}
+		if err == nil {
+			err = stream.Publish(ctx, topic, report.Object, struct{}{})
+		}
+		drop(err)
+	}
+}
