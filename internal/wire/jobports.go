@@ -49,16 +49,16 @@ func (p JobPorts) AddTo(input []byte, id string) ([]byte, error) {
 	if input = bytes.TrimSpace(bytes.TrimPrefix(input, []byte("\uFEFF"))); len(input) == 0 {
 		input = []byte("{}")
 	}
-	output, err := setFields(input, fields)
+	output, err := SetFields(input, fields)
 	if err != nil {
 		return nil, Errorf(Invalid, "the job's input is not a JSON object: %s", AsError(err).Text)
 	}
 	return output, nil
 }
 
-// setFields returns a copy of a JSON object in which fields come last, in place of any with the same
-// names.
-func setFields(object []byte, fields map[string]any) ([]byte, error) {
+// SetFields returns a copy of a JSON object in which fields come last, in place of any with the same
+// names. A nil value only removes.
+func SetFields(object []byte, fields map[string]any) ([]byte, error) {
 	var value json.RawMessage
 	if err := json.Unmarshal(object, &value); err != nil {
 		return nil, err
@@ -78,6 +78,9 @@ func setFields(object []byte, fields map[string]any) ([]byte, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if fields[name] == nil {
+			continue
+		}
 		member, err := json.Marshal(map[string]any{name: fields[name]})
 		if err != nil {
 			return nil, err
