@@ -108,6 +108,8 @@ func freeDiskBytes(dir string) (uint64, error) {
 	return stat.Bavail * uint64(stat.Bsize), nil
 }
 
+func syncData(file *os.File) error { return unix.Fdatasync(int(file.Fd())) }
+
 func syncFileSystem(dir string) error {
 	folder, err := os.Open(dir)
 	if err != nil {

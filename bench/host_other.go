@@ -18,6 +18,7 @@ func freeze(int) (func() error, error)              { return nil, errNotLinux }
 func processorName() string                         { return "" }
 func ownCPUTime() time.Duration                     { return 0 }
 func freeDiskBytes(string) (uint64, error)          { return 0, errNotLinux }
+func syncData(*os.File) error                       { return errNotLinux }
 func syncFileSystem(string) error                   { return errNotLinux }
 func evictFromPageCache(string) error               { return errNotLinux }
 func newMetronome(time.Duration) (metronome, error) { return metronome{}, errNotLinux }

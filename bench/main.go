@@ -83,6 +83,8 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 	flags.Float64Var(&s.scale, "scale", 1, "multiply all amounts of data and durations by this `factor`")
 	flags.StringVar(&s.dataDir, "dir", ".tools/data", "keep the brokers' data below this `folder`")
 	flags.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Sluice broker and of the load to this `folder`")
+	users := flags.Bool("users", false, "also run Sluice with users and rights, as "+usersName)
+	tls := flags.Bool("tls", false, "also run Sluice over TLS, as "+tlsName)
 	flags.BoolVar(&s.list, "list", false, "list the rows and exit")
 	if err := flags.Parse(args); err != nil {
 		return s, err
@@ -98,6 +100,16 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 	var err error
 	if s.systems, err = pickSystems(allSystems(*binary, *rabbitScript), *systemNames); err != nil {
 		return s, err
+	}
+	// Right behind plain Sluice, so that they are measured beside it.
+	if *tls {
+		s.systems = slices.Insert(s.systems, 1, system(sluiceSystem{*binary, security{tls: true}}))
+	}
+	if *users {
+		s.systems = slices.Insert(s.systems, 1, system(sluiceSystem{*binary, security{users: true}}))
+	}
+	if (*users || *tls) && s.systems[0].name() != sluiceName {
+		return s, errors.New("-users and -tls are set against plain Sluice, so -systems must have it")
 	}
 	s.rows, err = pickRows(*rowPattern, s.systems)
 	return s, err

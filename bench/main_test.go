@@ -10,7 +10,7 @@ import (
 
 // This needs the programs that `make build peers` provides, with .tools/bin on PATH, as in `make test`.
 // RabbitMQ is left out: only `make bench` installs it.
-func TestEveryRowRunsOnEverySystem(t *testing.T) {
+func runTiny(t *testing.T, flags ...string) string {
 	// The system's temporary folder may be in memory, which the benchmark refuses.
 	dir, err := os.MkdirTemp("../.tools", "test-data-")
 	if err != nil {
@@ -21,22 +21,35 @@ func TestEveryRowRunsOnEverySystem(t *testing.T) {
 	var report strings.Builder
 	args := []string{"-sluice", "../bin/sluice", "-dir", dir, "-rounds", "1", "-scale", "0.002",
 		"-node", "node/load.js", "-rabbitmq", filepath.Join(dir, "missing")}
-	if err := run(t.Context(), args, &report, t.Output()); err != nil {
+	if err := run(t.Context(), append(args, flags...), &report, t.Output()); err != nil {
 		t.Fatal(err)
-	}
-	for _, r := range allRows() {
-		if !strings.Contains(report.String(), "| "+r.title+" |") {
-			t.Errorf("row %s is missing", r.name)
-		}
 	}
 	if strings.Contains(report.String(), "not judged") {
 		t.Errorf("a target was not judged:\n%s", &report)
 	}
-	if !strings.Contains(report.String(), "| not installed |") {
-		t.Errorf("the report does not say that RabbitMQ is missing:\n%s", &report)
-	}
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
+	}
+	return report.String()
+}
+
+func TestEveryRowRunsOnEverySystem(t *testing.T) {
+	report := runTiny(t)
+	for _, r := range allRows() {
+		if !strings.Contains(report, "| "+r.title+" |") {
+			t.Errorf("row %s is missing", r.name)
+		}
+	}
+	if !strings.Contains(report, "| not installed |") {
+		t.Errorf("the report does not say that RabbitMQ is missing:\n%s", report)
+	}
+}
+
+// These rows have between them every way in which the load connects.
+func TestRowsRunWithUsersAndTLS(t *testing.T) {
+	report := runTiny(t, "-systems", "sluice", "-users", "-tls", "-rows", "^(redis-benchmark|gosol-consume|ws-fan-out|node-live|buffered|job-latency)$")
+	if !strings.Contains(report, "| sluice-users over sluice | Keeps 90% of the rate | sluice-tls over sluice |") {
+		t.Errorf("the report lacks the cost of security:\n%s", report)
 	}
 }
 
@@ -46,6 +59,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"-rows nothing":                "no row",
 		"-rows restart -systems redis": "no row",
 		"-systems sluice,kafka":        `"kafka"`,
+		"-users -systems nats":         "plain Sluice",
 		"-rounds 0":                    "-rounds",
 		"-scale NaN":                   "-scale",
 		"live":                         "-rows",

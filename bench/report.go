@@ -18,10 +18,13 @@ const (
 	perSecond unit = iota // the only one where more is better
 	seconds
 	residentBytes
+	lostMessages // whose target is none, in any round
 )
 
 func (u unit) format(value float64) string {
 	switch {
+	case u == lostMessages:
+		return fmt.Sprintf("%.0f lost", value)
 	case u == residentBytes:
 		return fmt.Sprintf("%.0f MB", value/megabyte)
 	case u == perSecond && value >= 1e5:
@@ -128,6 +131,8 @@ func (m results) judge(r row) []string {
 	switch ours := m.summary(r, sluiceName); {
 	case r.minRatio > 0:
 		target, result = fmt.Sprintf("%v×", r.minRatio), verdict(complete, ratio >= r.minRatio)
+	case r.unit == lostMessages:
+		target, result = "none lost", verdict(ours.valid, ours.highest == 0)
 	case r.maxValue > 0:
 		target, result = "under "+r.unit.format(r.maxValue), verdict(ours.valid, ours.median < r.maxValue)
 	}
@@ -152,6 +157,26 @@ func (m results) judgeAgainstBaseline(r row) []string {
 	return []string{shown, target, verdict(measured, met)}
 }
 
+// judgeSecured returns the figure of Sluice with users or TLS over its plain one, and with users the verdict.
+func (m results) judgeSecured(r row, system string) []string {
+	ours, plain := m.summary(r, system), m.summary(r, sluiceName)
+	measured, quotient := ours.valid && plain.valid, ours.median/plain.median
+	var shown, result string
+	switch {
+	case r.unit == lostMessages:
+		result = verdict(ours.valid, ours.highest == 0)
+	case r.unit == perSecond:
+		result = verdict(measured, quotient >= minRateWithUsers)
+	}
+	if measured && r.unit != lostMessages {
+		shown = fmt.Sprintf("%.0f%%", math.Floor(quotient*100))
+	}
+	if system != usersName {
+		return []string{shown}
+	}
+	return []string{shown, result}
+}
+
 func verdict(measured, met bool) string {
 	switch {
 	case !measured:
@@ -163,10 +188,12 @@ func verdict(measured, met bool) string {
 }
 
 func writeReport(out io.Writer, s settings, m results) {
-	table := func(caption string, show func(row, summary) string, lastTitles []string, last func(row) []string) {
+	plain := slices.DeleteFunc(slices.Clone(s.systems), func(sys system) bool { return isSecured(sys.name()) })
+	ours := slices.DeleteFunc(slices.Clone(s.systems), func(sys system) bool { return !isSluice(sys.name()) })
+	table := func(caption string, systems []system, show func(row, summary) string, lastTitles []string, last func(row) []string) {
 		line := func(cells []string) { fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | ")) }
 		titles := []string{caption}
-		for _, sys := range s.systems {
+		for _, sys := range systems {
 			titles = append(titles, sys.name())
 		}
 		titles = append(titles, lastTitles...)
@@ -174,7 +201,7 @@ func writeReport(out io.Writer, s settings, m results) {
 		line(slices.Repeat([]string{"---"}, len(titles)))
 		for _, r := range s.rows {
 			cells := []string{r.title}
-			for _, sys := range s.systems {
+			for _, sys := range systems {
 				switch one := m.summary(r, sys.name()); {
 				case one.valid:
 					cells = append(cells, show(r, one))
@@ -191,17 +218,32 @@ func writeReport(out io.Writer, s settings, m results) {
 		fmt.Fprintln(out)
 	}
 
-	table("Median", func(r row, one summary) string { return r.unit.format(one.median) },
-		[]string{"Against the best peer, or itself", "Target", "Result"}, m.judge)
+	median := func(r row, one summary) string { return r.unit.format(one.median) }
+	table("Median", plain, median, []string{"Against the best peer, or itself", "Target", "Result"}, m.judge)
 
-	table("Peak memory", func(_ row, one summary) string { return residentBytes.format(float64(one.peakBytes)) },
+	if len(ours) > 1 {
+		var titles []string
+		for _, sys := range ours[1:] {
+			if titles = append(titles, sys.name()+" over "+sluiceName); sys.name() == usersName {
+				titles = append(titles, fmt.Sprintf("Keeps %v%% of the rate", 100*minRateWithUsers))
+			}
+		}
+		table("Median, with security", ours, median, titles, func(r row) (cells []string) {
+			for _, sys := range ours[1:] {
+				cells = append(cells, m.judgeSecured(r, sys.name())...)
+			}
+			return cells
+		})
+	}
+
+	table("Peak memory", s.systems, func(_ row, one summary) string { return residentBytes.format(float64(one.peakBytes)) },
 		[]string{"Under " + residentBytes.format(maxLoadedBytes)}, func(r row) []string {
 			ours := m.summary(r, sluiceName)
 			return []string{verdict(ours.valid, ours.peakBytes < maxLoadedBytes)}
 		})
 
 	if s.rounds > 1 {
-		table("Range over the rounds", func(r row, one summary) string {
+		table("Range over the rounds", s.systems, func(r row, one summary) string {
 			return r.unit.format(one.lowest) + " to " + r.unit.format(one.highest)
 		}, nil, func(row) []string { return nil })
 	}

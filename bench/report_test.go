@@ -57,3 +57,22 @@ func TestJudgeAgainstBaseline(t *testing.T) {
 		}
 	}
 }
+
+func TestJudgeWithUsers(t *testing.T) {
+	w := replay{}
+	for _, c := range []struct {
+		unit  unit
+		users []sample
+		want  []string
+	}{
+		{perSecond, []sample{{value: 90}}, []string{"90%", "met"}},
+		{perSecond, []sample{{value: 89.9}}, []string{"89%", "**missed**"}},
+		{seconds, []sample{{value: 150}}, []string{"150%", ""}},
+		{lostMessages, []sample{{}, {}, {value: 1}}, []string{"", "**missed**"}},
+	} {
+		m := results{{w, sluiceName}: {{value: 100}}, {w, usersName}: c.users}
+		if got := m.judgeSecured(row{unit: c.unit, workload: w}, usersName); !slices.Equal(got, c.want) {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}

@@ -19,6 +19,8 @@ const (
 
 	maxLoadedBytes = 512 * megabyte
 	maxIdleBytes   = 30 * megabyte
+
+	minRateWithUsers = 0.9 // of the rate without
 )
 
 // A workload drives one broker, checks what came of it and returns one figure.
@@ -45,7 +47,7 @@ type row struct {
 // workloadFor returns nil if the system has no part in the row.
 func (r row) workloadFor(system string) workload {
 	switch {
-	case system == sluiceName:
+	case isSluice(system):
 		return r.workload
 	case !slices.Contains(r.peers, system):
 		return nil
@@ -74,7 +76,7 @@ func (r row) turns(systems []system) (turns []turn) {
 	return turns
 }
 
-func allRows() []row { return slices.Concat(topicAndLogRows(), queueRows(), webRows()) }
+func allRows() []row { return slices.Concat(topicAndLogRows(), queueRows(), webRows(), jobRows()) }
 
 func topicAndLogRows() []row {
 	fastest := []string{natsName, redisName}
@@ -190,5 +192,20 @@ func webRows() []row {
 		{name: "buffered", title: "buffered queue over JSON, produce to flush", unit: perSecond, peers: peers, minRatio: 1,
 			workload: bufferedThroughput{duration: peerDuration, maxAhead: 100_000},
 			forPeers: queueThroughput{queues: 1, consumers: 1, duration: peerDuration, maxAhead: 100_000}},
+	}
+}
+
+func jobRows() []row {
+	latency := jobLatency{perSecond: 2000, duration: 2 * time.Second}
+	const textJobs, reports = 500, 3_000_000
+	return []row{
+		{name: "job-udp", title: "50,000 UDP reports a second to 1,000 watched jobs", unit: lostMessages,
+			workload: watchedJobs{jobs: 1000, perSecond: 50_000, duration: 5 * time.Second}},
+		{name: "job-latency", title: "UDP to WebSocket, median at 2,000/s (peer: from TCP, plus one sync)", unit: seconds,
+			peers: []string{natsName}, minRatio: 1, workload: latency, forPeers: webLatencyWithSync(latency)},
+		{name: "job-text", title: "reports to jobs with 512 kB of text, against new jobs", unit: perSecond, minRatio: 0.8,
+			workload: textReports{jobs: textJobs, textBytes: 512_000, reports: reports}, baseline: textReports{jobs: textJobs, reports: reports}},
+		{name: "job-stored", title: "peak memory, 100,000 jobs with 400 MB of text", unit: residentBytes, maxValue: 256 * megabyte,
+			workload: storedJobs{jobs: 100_000, textBytes: 4000}},
 	}
 }

@@ -95,7 +95,7 @@ func measure(ctx context.Context, s settings, progress io.Writer) (results, erro
 
 // takeTurn runs one trial, and writes a line about it.
 func takeTurn(ctx context.Context, s settings, round int, r row, turn turn, progress io.Writer) sample {
-	fmt.Fprintf(progress, "%d/%d %-18s %-10s", round+1, s.rounds, r.name, turn.label)
+	fmt.Fprintf(progress, "%d/%d %-18s %-12s", round+1, s.rounds, r.name, turn.label)
 	t := &trial{system: turn.system, scale: s.scale, nodeScript: s.nodeScript}
 	if s.profileDir != "" {
 		t.profilePrefix = filepath.Join(s.profileDir, fmt.Sprintf("%s-%s-%d", r.name, turn.label, round+1))
@@ -122,6 +122,10 @@ func runTrial(ctx context.Context, t *trial, w workload, dataDir string) (value 
 
 	t.site.stores = w.storedBytes() > 0
 	_, t.site.webSocket = w.(webWorkload)
+	_, t.site.jobPorts = w.(jobWorkload)
+	if s, ok := t.system.(sluiceSystem); ok {
+		t.site.security = s.security
+	}
 	if t.site.dir, err = os.MkdirTemp(dataDir, t.system.name()+"-"); err != nil {
 		return 0, err
 	}
@@ -146,7 +150,7 @@ func runTrial(ctx context.Context, t *trial, w workload, dataDir string) (value 
 		value, err = w.run(ctx, t)
 	}
 	// Sluice has to show that it stops cleanly, and writes its profile then.
-	if t.system.name() == sluiceName && err == nil {
+	if isSluice(t.system.name()) && err == nil {
 		return value, t.stop()
 	}
 	return value, errors.Join(err, t.kill())

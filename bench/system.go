@@ -11,6 +11,8 @@ import (
 
 const (
 	sluiceName   = "sluice"
+	usersName    = "sluice-users"
+	tlsName      = "sluice-tls"
 	natsName     = "nats"
 	natsSyncName = "nats-sync"
 	redisName    = "redis"
@@ -20,6 +22,11 @@ const (
 func allSystems(sluiceBinary, rabbitScript string) []system {
 	return []system{sluiceSystem{binary: sluiceBinary}, natsSystem{}, natsSystem{sync: true}, redisSystem{}, rabbitSystem{script: rabbitScript}}
 }
+
+func isSluice(system string) bool { return system == sluiceName || isSecured(system) }
+
+// isSecured reports whether the system is Sluice with users or TLS, which is set against plain Sluice.
+func isSecured(system string) bool { return system == usersName || system == tlsName }
 
 // A system is a broker with its settings and its Go client.
 type system interface {
@@ -50,6 +57,8 @@ type site struct {
 	port, webPort, companionPort int
 	stores                       bool // whether the workload needs storage
 	webSocket                    bool // and whether a WebSocket listener
+	jobPorts                     bool // and whether those of jobs
+	security                     security
 }
 
 const loopback = "127.0.0.1"

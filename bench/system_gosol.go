@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/sluicemq/sluice/gosol"
 )
@@ -14,26 +15,29 @@ import (
 type throughGosol struct{ workload }
 
 func (w throughGosol) run(ctx context.Context, t *trial) (float64, error) {
-	t.system = gosolSystem{t.system}
+	t.system = gosolSystem{t.system, t.site.certificateFile()}
 	return w.workload.run(ctx, t)
 }
 
-type gosolSystem struct{ system }
+type gosolSystem struct {
+	system
+	certificateFile string
+}
 
 func (s gosolSystem) connect(ctx context.Context, address string) (io.Closer, error) {
 	manager, err := s.system.connect(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	return &gosolClient{sluiceClient: manager.(sluiceClient), address: address}, nil
+	return &gosolClient{sluiceClient: manager.(sluiceClient), address: address, trustStore: filepath.Dir(s.certificateFile)}, nil
 }
 
 // gosolClient leaves to the Go client what gosol cannot do: making logs and queues, and asking about
 // them. It belongs to one goroutine, and has one use, for which it opens a session.
 type gosolClient struct {
 	sluiceClient
-	address string
-	session gosol.SESSION
+	address, trustStore string
+	session             gosol.SESSION
 }
 
 func (c *gosolClient) open(callbacks gosol.Callbacks, fail func(error)) error {
@@ -42,7 +46,14 @@ func (c *gosolClient) open(callbacks gosol.Callbacks, fail func(error)) error {
 		return err
 	}
 	defer func() { _ = os.Remove(properties.Name()) }()
-	_, err = fmt.Fprintf(properties, "SESSION_HOST = %s\nSESSION_RECONNECT_RETRIES = 0\n", c.address)
+	settings := "SESSION_HOST = " + c.address
+	if c.security.tls {
+		settings = "SESSION_HOST = tcps:" + c.address + "\nSESSION_SSL_TRUST_STORE_DIR = " + c.trustStore
+	}
+	if c.security.users {
+		settings += "\nSESSION_USERNAME = " + loadUser + "\nSESSION_PASSWORD = " + password
+	}
+	_, err = fmt.Fprintln(properties, settings+"\nSESSION_RECONNECT_RETRIES = 0")
 	if err = errors.Join(err, properties.Close()); err != nil {
 		return err
 	}

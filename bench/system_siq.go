@@ -24,8 +24,9 @@ type siqClient struct {
 	unsent   bytes.Buffer
 }
 
-func connectSiq(ctx context.Context, address string) (io.Closer, error) {
-	socket, _, _, err := ws.Dial(ctx, "ws://"+address) // the broker never speaks first, so nothing is buffered
+func (s security) connectSiq(ctx context.Context, address string) (io.Closer, error) {
+	dialer := ws.Dialer{Header: ws.HandshakeHeaderHTTP(s.webHeader()), TLSConfig: s.tlsConfig()}
+	socket, _, _, err := dialer.Dial(ctx, s.webURL(address)) // the broker never speaks first, so nothing is buffered
 	if err != nil {
 		return nil, err
 	}

@@ -7,33 +7,67 @@ import (
 	"github.com/sluicemq/sluice"
 )
 
-// sluiceSystem is `sluice serve` with the Go client, both on their default settings.
-type sluiceSystem struct{ binary string }
+// sluiceSystem is `sluice serve` with the Go client, both on their default settings but for security.
+type sluiceSystem struct {
+	binary string
+	security
+}
 
-func (sluiceSystem) name() string { return sluiceName }
+func (s sluiceSystem) name() string {
+	switch {
+	case s.users:
+		return usersName
+	case s.tls:
+		return tlsName
+	}
+	return sluiceName
+}
 
 func (s sluiceSystem) version(ctx context.Context) (string, error) {
 	return askVersion(ctx, s.binary, "version")
 }
 
 func (s sluiceSystem) serveCommand(at site) ([]string, error) {
-	return []string{s.binary, "serve", "--data", at.dir, "--listen", at.address(), "--http", at.webAddress()}, nil
+	command := []string{s.binary, "serve", "--data", at.dir, "--listen", at.address(), "--http", at.webAddress()}
+	if !at.jobPorts {
+		command = append(command, "--no-jobs")
+	} else {
+		for _, port := range []string{"websocket", "zeromq", "udp", "tcp", "answers"} {
+			command = append(command, "--jobs-"+port, loopback+":0")
+		}
+	}
+	if !s.tls {
+		return command, nil
+	}
+	return append(command, "--tls-cert", at.certificateFile(), "--tls-key", at.certificateFile(), "--jobs-tls"), at.writeCertificate()
 }
 
-func (sluiceSystem) connect(ctx context.Context, address string) (io.Closer, error) {
-	return connectSluice(ctx, address)
+func (s sluiceSystem) connect(ctx context.Context, address string) (io.Closer, error) {
+	return connectSluice(ctx, s.security, address)
 }
 
-func connectSluice(ctx context.Context, address string, options ...sluice.Option) (io.Closer, error) {
+func connectSluice(ctx context.Context, s security, address string, options ...sluice.Option) (io.Closer, error) {
+	options = append(options, s.clientOptions(loadUser)...)
 	// A reconnect would hide a fault. Errors reach the workload through calls and subscriptions.
 	client, err := sluice.Connect(ctx, address, append(options, sluice.WithReconnectRetries(0), sluice.WithErrorHandler(func(error) {}))...)
 	if err != nil {
 		return nil, err
 	}
-	return sluiceClient{client}, nil
+	return sluiceClient{client, s}, nil
 }
 
-type sluiceClient struct{ *sluice.Client }
+type sluiceClient struct {
+	*sluice.Client
+	security security
+}
+
+// manage is for the calls that only an admin may make.
+func (c sluiceClient) manage(ctx context.Context, do func(admin *sluice.Client) error) error {
+	if !c.security.users {
+		return do(c.Client)
+	}
+	return c.security.asAdmin(ctx, c.Addr(), do)
+}
 
 func (c sluiceClient) subscribe(ctx context.Context, topic string, receive func([]byte), fail func(error)) error {
 	subscription, err := c.Subscribe(ctx, topic, func(message sluice.Message) { receive(message.Payload) },
@@ -58,16 +92,18 @@ func (sluiceClient) send(context.Context) error { return nil }
 func (sluiceClient) liveWindow(int, int) int64 { return 0 }
 
 func (c sluiceClient) createLogs(ctx context.Context, l layout) error {
-	for log := range l.logs {
-		config := sluice.LogConfig{Name: logName(log)}
-		if pattern := l.pattern(log, "/"); pattern != config.Name {
-			config.Patterns = []string{pattern}
+	return c.manage(ctx, func(admin *sluice.Client) error {
+		for log := range l.logs {
+			config := sluice.LogConfig{Name: logName(log)}
+			if pattern := l.pattern(log, "/"); pattern != config.Name {
+				config.Patterns = []string{pattern}
+			}
+			if err := admin.CreateLog(ctx, config); err != nil {
+				return err
+			}
 		}
-		if err := c.CreateLog(ctx, config); err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func (sluiceClient) appendCommand(payload string) []string {

@@ -7,12 +7,14 @@ import (
 )
 
 func (c sluiceClient) createQueues(ctx context.Context, l layout) error {
-	for queue := range l.logs {
-		if err := c.CreateQueue(ctx, sluice.QueueConfig{Name: logName(queue)}); err != nil {
-			return err
+	return c.manage(ctx, func(admin *sluice.Client) error {
+		for queue := range l.logs {
+			if err := admin.CreateQueue(ctx, sluice.QueueConfig{Name: logName(queue)}); err != nil {
+				return err
+			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func (c sluiceClient) enqueue(ctx context.Context, f *feed) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"time"
 
 	"github.com/coder/websocket"
@@ -14,9 +15,10 @@ import (
 
 const flepPath = "/flep"
 
-func (sluiceSystem) connectWeb(ctx context.Context, address string) (io.Closer, error) {
-	return connectSluice(ctx, address, sluice.WithDialer(func(ctx context.Context, _, address string) (net.Conn, error) {
-		return dialWebSocket(ctx, address+flepPath)
+func (s sluiceSystem) connectWeb(ctx context.Context, address string) (io.Closer, error) {
+	// The WebSocket has the TLS and the login.
+	return connectSluice(ctx, security{}, address, sluice.WithDialer(func(ctx context.Context, _, address string) (net.Conn, error) {
+		return dialWebSocket(ctx, s.security, address+flepPath)
 	}))
 }
 
@@ -43,12 +45,14 @@ type webSocket struct {
 	socket *websocket.Conn
 }
 
-func dialWebSocket(ctx context.Context, target string) (net.Conn, error) {
+func dialWebSocket(ctx context.Context, s security, target string) (webSocket, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	socket, _, err := websocket.Dial(ctx, "ws://"+target, nil)
+	socket, _, err := websocket.Dial(ctx, s.webURL(target), &websocket.DialOptions{
+		HTTPHeader: s.webHeader(), HTTPClient: &http.Client{Transport: &http.Transport{TLSClientConfig: s.tlsConfig()}},
+	})
 	if err != nil {
-		return nil, err
+		return webSocket{}, err
 	}
 	return webSocket{websocket.NetConn(context.Background(), socket, websocket.MessageBinary), socket}, nil
 }

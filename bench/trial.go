@@ -49,7 +49,12 @@ func (t *trial) start(ctx context.Context) error {
 	if err := t.launch(); err != nil {
 		return err
 	}
-	return t.whenReady(ctx, func(io.Closer) error { return nil })
+	err := t.whenReady(ctx, func(io.Closer) error { return nil })
+	if err == nil && t.starts == 1 && t.site.security.users {
+		t.closeClients() // which came before the users
+		err = t.site.security.addUsers(ctx, t.site.address())
+	}
+	return err
 }
 
 // launch takes a new port, so that no client of an earlier process finds this one.

@@ -24,11 +24,11 @@ func (w bufferedThroughput) run(ctx context.Context, t *trial) (float64, error) 
 	if err != nil {
 		return 0, err
 	}
-	producer, err := connectBy[*siqClient](ctx, t, connectSiq, t.site.webAddress())
+	producer, err := connectBy[*siqClient](ctx, t, t.site.security.connectSiq, t.site.webAddress())
 	if err != nil {
 		return 0, err
 	}
-	consumer, err := connectBy[*siqClient](ctx, t, connectSiq, t.site.webAddress())
+	consumer, err := connectBy[*siqClient](ctx, t, t.site.security.connectSiq, t.site.webAddress())
 	if err == nil {
 		err = consumer.subscribe()
 	}

@@ -41,8 +41,18 @@ func (w nodeLive) run(ctx context.Context, t *trial) (float64, error) {
 
 // runNode returns how many messages node/load.js got through, and how many a second by its own clock.
 func runNode(ctx context.Context, t *trial, workload, topic string, duration time.Duration) (count int64, rate float64, err error) {
+	system, address, options := t.system.name(), t.site.address(), map[string]any{}
+	if isSluice(system) {
+		system = sluiceName
+	}
+	if t.site.security.users {
+		options["user"], options["password"] = loadUser, password
+	}
+	if t.site.security.tls {
+		address, options["tls"] = "tls://"+address, map[string]any{"ca": string(certificate().pem)}
+	}
 	job, err := json.Marshal(map[string]any{
-		"system": t.system.name(), "address": t.site.address(), "workload": workload, "topic": topic,
+		"system": system, "address": address, "options": options, "workload": workload, "topic": topic,
 		"seconds": scaled(t, duration).Seconds(), "maxCount": t.messages(sustainedBytes, smallMessageBytes),
 		"size": smallMessageBytes, "noise": noise[:noiseStarts+smallMessageBytes],
 	})

@@ -28,10 +28,17 @@ func (w redisBenchmark) run(ctx context.Context, t *trial) (float64, error) {
 	// The tool sends only whole pipelines.
 	count := (t.messages(w.bytes, smallMessageBytes) + respPipeline - 1) / respPipeline * respPipeline
 	payload := strings.Repeat("x", smallMessageBytes)
-	command := exec.CommandContext(ctx, "redis-benchmark", append([]string{
+	arguments := []string{
 		"-h", loopback, "-p", strconv.Itoa(t.site.port), "--csv",
 		"-c", strconv.Itoa(respConnections), "-P", strconv.Itoa(respPipeline), "-n", strconv.FormatInt(count, 10),
-	}, client.appendCommand(payload)...)...)
+	}
+	if t.site.security.users {
+		arguments = append(arguments, "--user", loadUser, "-a", password)
+	}
+	if t.site.security.tls {
+		arguments = append(arguments, "--tls", "--cacert", t.site.certificateFile())
+	}
+	command := exec.CommandContext(ctx, "redis-benchmark", append(arguments, client.appendCommand(payload)...)...)
 	var complaints outputTail
 	command.Stderr = &complaints
 	output, err := command.Output()

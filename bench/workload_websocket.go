@@ -52,7 +52,7 @@ func (w idleSubscribers) run(ctx context.Context, t *trial) (float64, error) {
 	script, payload := t.system.(webSystem).idleScript(liveTopic), fillPayload(make([]byte, smallMessageBytes), 0)
 	var receiving sync.WaitGroup
 	for i := range min(w.count, scaled(t, w.count)) {
-		socket, err := dialWebSocket(ctx, t.site.webAddress()+script.path)
+		socket, err := dialWebSocket(ctx, t.site.security, t.site.webAddress()+script.path)
 		if err == nil {
 			t.clients = append(t.clients, socket)
 			err = script.subscribe(ctx, socket)

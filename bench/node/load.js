@@ -4,6 +4,7 @@ import { json } from 'node:stream/consumers';
 
 const job = await json(process.stdin);
 const system = await import(`./${job.system}.js`);
+Object.assign(system.options ?? {}, job.options);
 
 // Payloads are those of payload.go: a sequence number, and then noise that depends on it.
 const sequenceBytes = 8;

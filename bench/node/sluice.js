@@ -7,8 +7,10 @@ function fail(error) {
   throw error;
 }
 
-// A reconnect would hide a fault.
-const open = (address) => connect(address, { reconnectRetries: 0, onError: (error) => setImmediate(fail, error) });
+// A reconnect would hide a fault. load.js adds the login and TLS.
+export const options = { reconnectRetries: 0, onError: (error) => setImmediate(fail, error) };
+
+const open = (address) => connect(address, options);
 
 export async function stream(address, log, fill) {
   const client = await open(address);
