@@ -136,7 +136,7 @@ func TestJobOutlivesTheBroker(t *testing.T) {
 	watch.stdout.await(t, "before")
 	b.kill()
 	p.do(`report "_textarea":"meanwhile\n"`, "print result", "exit 4").stdout.await(t, "result")
-	serve(t, "--data", dir, "--listen", b.address)
+	serve(t, "--data", dir, "--listen", b.address, "--no-jobs")
 	p.exits(4, "before\n", "meanwhile\n")
 	if got := watch.exits(4).stdout.String(); got != "before\nmeanwhile\nresult\n" {
 		t.Errorf("the watcher got %q", got)
@@ -153,13 +153,16 @@ func TestJobCancelReachesARunnerThatWasAway(t *testing.T) {
 	stubborn.stdout.await(t, "ready")
 	b.run("job", "delete", jobID(polite)).exits(1, "still running")
 	b.kill()
+	deaf, err := net.ListenPacket("udp", b.stderr.await(t, `jobs\.udp=(\S+)`))
+	check(t, err)
+	defer deaf.Close()
 	elsewhere := serve(t, "--data", dir)
 	elsewhere.run("job", "cancel", jobID(polite)).exits(0)
 	elsewhere.run("job", "cancel", jobID(stubborn)).exits(0)
 	elsewhere.signal(syscall.SIGTERM).exits(0)
 
-	b = serve(t, "--data", dir, "--listen", b.address)
-	// The broker's UDP port has moved, so the runners wait for their last datagram in vain.
+	b = serve(t, "--data", dir, "--listen", b.address, "--no-jobs")
+	// The UDP port is no longer the broker's, so the runners wait for their last datagram in vain.
 	polite.exits(5, "was cancelled", "UDP does not seem to reach")
 	stubborn.exits(-1)
 	b.run("job", "watch", jobID(polite)).exits(5, "was cancelled and ended with status 5").stdout.await(t, "tidied")
@@ -220,11 +223,11 @@ func TestJobsShareABrokerOfTheirOwn(t *testing.T) {
 
 	// A broker of its own standing is waited for, and never replaced.
 	dir := t.TempDir()
-	b := serve(t, "--data", dir, "--listen", address)
+	b := serve(t, "--data", dir, "--listen", address, "--no-jobs")
 	guest := startPuppet(in(here, "run", "--relay"))
 	b.kill()
 	guest.do("exit 0").stderr.await(t, "reconnecting")
-	serve(t, "--data", dir, "--listen", address)
+	serve(t, "--data", dir, "--listen", address, "--no-jobs")
 	guest.exits(0, "reconnected")
 }
 
