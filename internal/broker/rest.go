@@ -25,6 +25,7 @@ func (b *Broker) run(task func(*ticks), t *ticks) {
 	if !t.resting {
 		return
 	}
+	b.store.Rest()
 	if t.restUntil = time.Now().Add(shortRest); len(b.catalog.expiringNow())+b.JobCount() == 0 {
 		t.restUntil = time.Now().Add(longRest)
 		t.count += producerExpiryTicks - t.count%producerExpiryTicks

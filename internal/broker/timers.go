@@ -103,7 +103,9 @@ func (b *Broker) sealAndCut(t *ticks) (shrunk bool) {
 		t.files.wanted = 0
 	}
 	size := t.files.next(&b.options, !idle && !p.rested)
-	b.journal.SetFileBytes(size)
+	if b.journal.SetFileBytes(size); b.options.Small {
+		b.store.ScaleBuffers(size)
+	}
 	if len(p.closed) > 0 {
 		return false
 	}

@@ -79,25 +79,23 @@ func withBody[Body any](serve func(*call, Body) error) func(*call) error {
 	}
 }
 
-// answerSecret answers with what may hold a token.
-func (c *call) answerSecret(value any, err error) error {
+func (c *call) jsonUnless(value any, err error) error {
 	if err != nil {
 		return err
 	}
-	c.w.Header().Set("Cache-Control", "no-store")
 	return c.answerJSON(value)
 }
 
 func createToken(c *call, options wire.TokenOptions) error {
-	return c.answerSecret(c.broker.NewToken(options))
+	return c.jsonUnless(c.broker.NewToken(options))
 }
 
 func addUser(c *call, user newUser) error {
-	return c.answerSecret(c.broker.AddUser(c.r.Context(), wire.UserConfig{Name: c.text("name"), Secret: user.Secret, Grants: user.Grants}))
+	return c.jsonUnless(c.broker.AddUser(c.r.Context(), wire.UserConfig{Name: c.text("name"), Secret: user.Secret, Grants: user.Grants}))
 }
 
 func setSecret(c *call, secret wire.Secret) error {
-	return c.answerSecret(c.broker.SetSecret(c.r.Context(), c.text("name"), secret))
+	return c.jsonUnless(c.broker.SetSecret(c.r.Context(), c.text("name"), secret))
 }
 
 func changeGrants(change func(*node.Session, context.Context, string, ...wire.Grant) error) func(*call) error {

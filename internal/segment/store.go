@@ -2,6 +2,7 @@ package segment
 
 import (
 	"math"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -20,6 +21,8 @@ type Store struct {
 	handles *handles
 	indexes *lru.Cache[*extent, index]
 	pins    pins
+
+	scratchLimit atomic.Int64 // 0 for none
 
 	loaded        map[StreamID]*Stream // from the state, until Restore hands them out
 	files         map[fileID]*file

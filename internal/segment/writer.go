@@ -25,9 +25,7 @@ type fileWriter struct {
 
 // newWriter goes on behind f's size, under name if that is not yet f's own. It has scratch until end.
 func (s *Store) newWriter(scratch **disk.Region, f *file, name string) *fileWriter {
-	if *scratch == nil {
-		*scratch = disk.NewRegion(min(scratchBytes, int(s.sizes.segmentBytes)))
-	}
+	s.readyScratch(scratch)
 	mode := disk.Write | disk.Direct
 	if f.size == 0 {
 		mode |= disk.Create
