@@ -131,10 +131,10 @@ func (s *span) cost() (diskBytes, memoryBytes int64) {
 }
 
 // copies returns what a run weighs in closing a journal file early. The jobs' text is copied to memory
-// until its checkpoint, so a quarter of a file of reports closes it.
+// until its checkpoint, so an eighth of a file of reports closes it.
 func (t *target) copies(recordBytes int) int {
 	if t.kind == jobKind {
-		return 1 + recordBytes/(segment.TailRunBytes/2)
+		return 1 + recordBytes/(segment.TailRunBytes/4)
 	}
 	return 1
 }

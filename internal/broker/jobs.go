@@ -153,7 +153,7 @@ func (b *Broker) tendJobs() {
 }
 
 func (t *jobTender) merge(tick int) {
-	merged, err := t.catalog.jobs.Merge(t.options.JournalFileBytes / 2)
+	merged, err := t.catalog.jobs.Merge(t.options.JournalFileBytes / 4)
 	if err != nil && tick >= t.silentTill {
 		t.options.Logger.Error("cannot compact a job", "error", err)
 		t.silentTill = tick + mergeErrorTicks
@@ -175,13 +175,15 @@ func (t *jobTender) merge(tick int) {
 
 // expireJobs reports whether there may be more to do at once.
 func (b *Broker) expireJobs() (more bool) {
-	b.startChange(func() error {
+	// What cannot be journalled now is found again at the next tick.
+	_ = b.change(func() error {
 		now := b.options.Now().UnixNano()
+		b.overlay.jobs.Age() // the last call waited until all before it was applied
 		b.changeJobs(b.overlay.jobs.CloseQuestions(now, now))
 		expired := b.overlay.jobs.Expire(now, b.options.JobExpiry)
 		b.changeJobs(expired)
 		more = expired != nil
 		return nil
-	}, func(error) {})
+	})
 	return more
 }

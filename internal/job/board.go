@@ -36,6 +36,7 @@ type Board struct {
 	report        Report
 	slots         []slot
 	shown, record []byte
+	updates       []*live.Subscription
 }
 
 // entry is what memory holds of a job.
@@ -60,21 +61,6 @@ type entry struct {
 // NewBoard returns a board without jobs.
 func NewBoard() *Board {
 	return &Board{watchers: map[string][]*Watcher{}, snapshots: map[*snapshot]struct{}{}}
-}
-
-// Ledger returns a ledger for a sequencer that starts now, when all that was sequenced is applied.
-func (b *Board) Ledger(now int64) *Ledger {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	l := &Ledger{
-		jobs: make(map[string]*tally, b.jobs.Len()), asking: map[string]*tally{},
-		lastQuestion: b.lastQuestion, since: now, oldest: math.MaxInt64,
-	}
-	b.jobs.Scan(func(id string, e *entry) bool {
-		l.put(id, e.clone())
-		return true
-	})
-	return l
 }
 
 // Append implements sink.Sink. The sequencer has admitted the reports.
@@ -148,12 +134,11 @@ func (b *Board) tell(id string, r *Report, now int64) {
 	}
 	b.shown = r.appendShown(reused(b.shown), id)
 	b.record = AppendRecord(reused(b.record), id, b.shown)
-	var few [4]*live.Subscription
-	updates := few[:0]
+	b.updates = b.updates[:0]
 	for _, w := range watchers {
-		updates = append(updates, w.updates)
+		b.updates = append(b.updates, w.updates)
 	}
-	live.Deliver(updates, wire.Run{Time: now, Count: 1, Records: b.record}, nil)
+	live.Deliver(b.updates, wire.Run{Time: now, Count: 1, Records: b.record}, nil)
 }
 
 // reused empties scratch space, and lets go of it if one large report made it grow.

@@ -1,9 +1,7 @@
 package job
 
 import (
-	"bytes"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -22,64 +20,75 @@ const (
 // sweepBytes bounds the change that one sweep returns.
 const sweepBytes = 32 << 10
 
-// Claims turns the reports of a batch into claims. The zero value is empty.
-type Claims struct {
-	List   []Claim
-	report Report
-	slots  []slot
-}
-
-// Reset empties it, and lets go of what it borrowed.
-func (cs *Claims) Reset() {
-	if len(cs.List) > 0 || cs.report.Object != nil {
-		clear(cs.List)
-		*cs = Claims{List: cs.List[:0], slots: cs.slots[:0], report: Report{Members: emptied(cs.report.Members), kept: emptied(cs.report.kept)}}
-	}
-}
-
-func emptied(members []Member) []Member {
-	clear(members[:cap(members)])
-	return members[:0]
-}
-
-// Add checks a report, and appends its claim to List. It borrows job. seed is the Board's.
-func (cs *Claims) Add(job, payload []byte, seed uint64) error {
-	if len(job) == 0 {
-		return CheckID(job)
-	}
-	r := &cs.report
-	if err := r.Parse(payload); err != nil {
-		return err
-	}
-	if r.idValue != nil && !bytes.Equal(r.ID, job) {
-		return wire.Errorf(wire.Invalid, "the report is for job %q, but its %s is %.250q", job, wire.JobID, r.ID)
-	}
-	var c Claim
-	c, cs.slots = r.claim(job, seed, cs.slots)
-	cs.List = append(cs.List, c)
-	return nil
-}
-
-// Ledger is the tallies as they will be once all that is sequenced is applied. The sequencer's lock covers it.
+// Ledger is the tallies as they will be once all that is sequenced is applied. It holds those of jobs
+// that changed lately, and takes the others from the board. The sequencer's lock covers it.
 type Ledger struct {
-	jobs         map[string]*tally
-	asking       map[string]*tally // those that may have open questions
-	fields       int
+	board         *Board
+	recent, older map[string]*tally   // since the last Age, and the one before; nil for a removed job
+	asking        map[string]struct{} // the jobs that may have open questions
+	totals
 	lastQuestion uint64
 
 	since   int64 // when it was made
 	oldest  int64 // no job was last updated before this
 	sweptAt int64
 
-	undoing bool
-	undo    map[string]*tally // as they were; nil for a job that was not there
+	undoing    bool
+	undo       map[string]*tally // as they were before the atomic batch
+	undoTotals totals
+}
+
+type totals struct{ jobs, fields int }
+
+// Ledger returns a ledger for a sequencer that starts now, when all that was sequenced is applied.
+func (b *Board) Ledger(now int64) *Ledger {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l := &Ledger{board: b, recent: map[string]*tally{}, asking: map[string]struct{}{}, lastQuestion: b.lastQuestion, since: now}
+	b.jobs.Scan(func(id string, e *entry) bool {
+		if l.jobs, l.fields = l.jobs+1, l.fields+len(e.slots); len(e.questions) > 0 {
+			l.asking[id] = struct{}{}
+		}
+		return true
+	})
+	return l
+}
+
+// Age forgets the tallies that were not used since the last Age. All that was sequenced before that
+// must be applied.
+func (l *Ledger) Age() { l.recent, l.older = map[string]*tally{}, l.recent }
+
+// find returns a tally that may be changed, or nil if there is no such job.
+func (l *Ledger) find(job []byte) *tally {
+	if t, held := l.recent[string(job)]; held {
+		return t
+	}
+	id := string(job)
+	t, held := l.older[id]
+	if !held {
+		t = l.board.tallyOf(id)
+	}
+	if t != nil {
+		l.recent[id] = t
+	}
+	return t
+}
+
+func (b *Board) tallyOf(id string) *tally {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e, known := b.jobs.Get(id); known {
+		return e.clone()
+	}
+	return nil
 }
 
 // Admit counts a report, or says which limit it would break.
 func (l *Ledger) Admit(c *Claim, now int64) *wire.Error {
-	t, known := l.jobs[string(c.job)]
-	if !known {
-		if len(l.jobs) >= limit.Jobs {
+	before := l.find(c.job)
+	t := before
+	if before == nil {
+		if l.jobs >= limit.Jobs {
 			return wire.Errorf(wire.Limit, "there are %d jobs, which is the limit; delete some, or let them expire sooner", limit.Jobs)
 		}
 		t = &tally{}
@@ -92,13 +101,13 @@ func (l *Ledger) Admit(c *Claim, now int64) *wire.Error {
 		return err
 	}
 	if l.undoing {
-		l.remember(string(c.job))
+		l.remember(string(c.job), before)
 	}
-	if !known {
-		l.jobs[string(c.job)], l.oldest = t, min(l.oldest, now)
+	if before == nil {
+		l.recent[string(c.job)], l.jobs = t, l.jobs+1
 	}
 	if c.opens != 0 {
-		l.asking[string(c.job)] = t
+		l.asking[string(c.job)] = struct{}{}
 	}
 	l.fields += fields
 	t.add(c, now)
@@ -124,53 +133,37 @@ func (l *Ledger) refuse(t *tally, c *Claim, fields, size int) *wire.Error {
 }
 
 // Begin starts a batch. If it is atomic, Undo can take back what is admitted from here on.
-func (l *Ledger) Begin(atomic bool) { l.undoing, l.undo = atomic, nil }
+func (l *Ledger) Begin(atomic bool) { l.undoing, l.undo, l.undoTotals = atomic, nil, l.totals }
 
-func (l *Ledger) remember(id string) {
+func (l *Ledger) remember(id string, t *tally) {
 	if _, done := l.undo[id]; done {
 		return
 	}
 	if l.undo == nil {
 		l.undo = map[string]*tally{}
 	}
-	if l.undo[id] = nil; l.jobs[id] != nil {
-		l.undo[id] = l.jobs[id].clone()
+	if l.undo[id] = nil; t != nil {
+		l.undo[id] = t.clone()
 	}
 }
 
 // Undo takes back the atomic batch.
 func (l *Ledger) Undo() {
-	for id, t := range l.undo {
-		if l.forget(id); t != nil {
-			l.put(id, t)
-		}
-	}
-	l.undo = nil
-}
-
-func (l *Ledger) put(id string, t *tally) {
-	l.jobs[id], l.fields, l.oldest = t, l.fields+len(t.slots), min(l.oldest, t.updated)
-	if len(t.questions) > 0 {
-		l.asking[id] = t
-	}
-}
-
-func (l *Ledger) forget(id string) {
-	l.fields -= len(l.jobs[id].slots)
-	delete(l.jobs, id)
-	delete(l.asking, id)
+	maps.Copy(l.recent, l.undo)
+	l.undo, l.totals = nil, l.undoTotals
 }
 
 // Remove returns the change that deletes a job.
 func (l *Ledger) Remove(id string) ([]byte, error) {
-	if l.jobs[id] == nil {
+	t := l.find([]byte(id))
+	if t == nil {
 		return nil, missing(id)
 	}
-	return l.appendRemove(nil, id), nil
+	return l.appendRemove(nil, id, t), nil
 }
 
-func (l *Ledger) appendRemove(change []byte, id string) []byte {
-	l.forget(id)
+func (l *Ledger) appendRemove(change []byte, id string, t *tally) []byte {
+	l.recent[id], l.jobs, l.fields = nil, l.jobs-1, l.fields-len(t.slots)
 	return wire.AppendBytes(append(change, changeRemove), id)
 }
 
@@ -187,14 +180,18 @@ func Save() []byte { return []byte{changeSave} }
 
 // CloseQuestions returns the change that times out the questions whose deadline is before until, or nil.
 func (l *Ledger) CloseQuestions(until, now int64) (change []byte) {
-	for id, t := range l.asking {
+	for id := range l.asking {
+		t := l.find([]byte(id))
+		if t == nil || len(t.questions) == 0 {
+			delete(l.asking, id)
+			continue
+		}
 		for _, q := range slices.Clone(t.questions) {
 			if q.deadline < until && t.close(q.id) {
 				change = wire.AppendUints(wire.AppendBytes(append(change, changeTimeOut), id), q.id, uint64(now))
 			}
 		}
 	}
-	maps.DeleteFunc(l.asking, func(_ string, t *tally) bool { return len(t.questions) == 0 })
 	return change
 }
 
@@ -205,14 +202,29 @@ func (l *Ledger) Expire(now int64, expiry time.Duration) (change []byte) {
 	if l.oldest >= horizon || now >= l.sweptAt && now-l.sweptAt < int64(min(expiry/100, time.Minute)) {
 		return nil
 	}
-	oldest := int64(math.MaxInt64)
-	for id, t := range l.jobs {
-		if t.updated >= horizon || t.runsAt(now, l.since) || len(t.questions) > 0 {
-			oldest = min(oldest, t.updated)
-		} else if change = l.appendRemove(change, id); len(change) >= sweepBytes {
-			return change
-		}
+	expired := func(t *tally) bool {
+		return t != nil && t.updated < horizon && !t.runsAt(now, l.since) && len(t.questions) == 0
 	}
-	l.oldest, l.sweptAt = oldest, now
+	oldest := now - int64(limit.JournalWait) // for new jobs that are not yet applied
+	l.board.mu.Lock()
+	defer l.board.mu.Unlock()
+	l.board.jobs.Scan(func(id string, e *entry) bool {
+		if oldest = min(oldest, e.updated); e.updated >= horizon {
+			return true
+		}
+		t, held := l.recent[id]
+		if !held {
+			if t, held = l.older[id]; !held {
+				t = &e.tally
+			}
+		}
+		if expired(t) {
+			change = l.appendRemove(change, id, t)
+		}
+		return len(change) < sweepBytes
+	})
+	if len(change) < sweepBytes {
+		l.oldest, l.sweptAt = oldest, now
+	}
 	return change
 }

@@ -225,7 +225,9 @@ func TestAQuestionIsFound(t *testing.T) {
 
 func TestTheLedgerBoundsJobsAndAllTheirFields(t *testing.T) {
 	var claims Claims
-	l := NewBoard().Ledger(0)
+	b := NewBoard()
+	b.jobs.Set("0", &entry{})
+	l := b.Ledger(0)
 	admit := func(id int, report string) wire.Code {
 		if claims.Reset(); claims.Add(fmt.Append(nil, id), []byte(report), 1) != nil {
 			t.Fatal(report)
@@ -235,9 +237,8 @@ func TestTheLedgerBoundsJobsAndAllTheirFields(t *testing.T) {
 		}
 		return wire.OK
 	}
-	for id := range limit.Jobs {
-		l.put(fmt.Sprint(id), &tally{updated: int64(id)})
-	}
+	admit(1, `{}`)
+	l.jobs = limit.Jobs
 	got := []wire.Code{admit(limit.Jobs, `{}`), admit(1, `{"a":1}`)}
 	l.Expire(int64(time.Hour)+1, time.Hour) // job 0
 	l.fields = limit.AllJobFields

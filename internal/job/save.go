@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/segment"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -95,6 +96,9 @@ func (b *Board) seal(e *entry) {
 	if e.recent != nil {
 		s := &b.saving
 		s.scratch = e.recent.appendPiece(reused(s.scratch), e.questions)
+		if len(e.pieces) <= mostPieces {
+			e.pieces = append(make([]segment.Range, 0, len(e.pieces)+1), e.pieces...) // no spare room in most jobs
+		}
 		e.pieces, e.recent = append(e.pieces, s.pieces.put(s.scratch)), nil
 		b.pieceCount.Add(1)
 		b.merging.consider(e)
@@ -111,30 +115,37 @@ func (b *Board) Checkpoint(out *sink.Checkpoint) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := &b.saving
-	var lines []byte
 	for _, e := range s.changed {
 		b.seal(e)
-		before := len(lines)
-		lines, s.liveBytes, e.changed = e.appendLine(lines), s.liveBytes-int(e.savedBytes), false
+		s.scratch = e.appendLine(reused(s.scratch))
+		s.indexBytes, s.liveBytes, e.changed = s.indexBytes+len(s.scratch), s.liveBytes-int(e.savedBytes), false
 		if !e.removed {
-			e.savedBytes = int32(len(lines) - before)
-			s.liveBytes += int(e.savedBytes)
+			e.savedBytes = int32(len(s.scratch))
+			s.liveBytes += len(s.scratch)
 		}
 	}
-	if s.indexBytes += len(lines); s.indexBytes > 2*s.liveBytes+indexSlackBytes || s.liveBytes == 0 {
-		s.indexFirst, s.indexBytes, lines = s.index.Next(), s.liveBytes, slices.Grow(lines[:0], s.liveBytes)
-		b.jobs.Scan(func(_ string, e *entry) bool {
-			lines = e.appendLine(lines)
-			return true
-		})
+	if s.indexBytes > 2*s.liveBytes+indexSlackBytes || s.liveBytes == 0 {
+		s.indexFirst, s.indexBytes = s.index.Next(), s.liveBytes
+		s.putLines(b.jobs.Values())
+	} else {
+		s.putLines(s.changed)
 	}
-	s.index.put(lines)
 	s.changed, b.merging.unsavedBytes = nil, 0
 	b.keepPieces()
 	out.Streams = append(out.Streams,
 		segment.Change{Stream: s.index.Stream, End: s.index.Next(), Keep: segment.Ranges{{First: s.indexFirst, End: math.MaxUint64}}},
 		segment.Change{Stream: s.pieces.Stream, End: s.keptEnd, Keep: s.kept})
 	out.State[s.key] = wire.AppendUints(nil, s.indexFirst, s.index.Next(), s.keptEnd, b.lastQuestion)
+}
+
+func (s *saving) putLines(entries []*entry) {
+	s.scratch = reused(s.scratch)
+	for i, e := range entries {
+		if s.scratch = e.appendLine(s.scratch); len(s.scratch) >= limit.RunBytes/2 || i == len(entries)-1 {
+			s.index.put(s.scratch)
+			s.scratch = s.scratch[:0]
+		}
+	}
 }
 
 // keepPieces brings kept up to date. Dropped pieces that a snapshot needs wait for a later checkpoint.
