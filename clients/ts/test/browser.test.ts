@@ -4,8 +4,8 @@ import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { after, type TestContext, test } from 'node:test';
-import { addRoot, defer, numbers, ownBroker, proxyTo, sharedBroker } from './harness.js';
 import { browser } from './chromium.js';
+import { addRoot, defer, numbers, ownBroker, proxyTo, sharedBroker } from './harness.js';
 
 // These are in the page.
 declare const sluice: typeof import('../dist/esm/browser.js');

@@ -7,7 +7,7 @@ import { type TestContext, test } from 'node:test';
 import type { BrowserContext, Page } from 'playwright-core';
 import type { Broker } from './broker.js';
 import { browser } from './chromium.js';
-import { defer, numbers, open, ownBroker, sharedBroker, until } from './harness.js';
+import { addRoot, defer, numbers, open, ownBroker, sharedBroker, until } from './harness.js';
 
 const broker = await sharedBroker();
 const markup = `<img src=x onerror="alert(1)"> & 'b' #?%+$(id)`;
@@ -257,9 +257,9 @@ test('a login gives a short-lived token, and only the rights of its user', async
   await api('POST', 'publish', { namespace: 'shop', queue: 'orders' }, 'secret', own);
   const page = await visit(t, at('queues'), own);
   await sees(page, 'No queues yet');
-  const { token } = await api('POST', 'user', { name: 'root' }, { token: true }, own);
+  const { token, call } = await addRoot(own);
   const grants = [{ right: 'monitor', pattern: '>', namespace: 'shop' }];
-  await api('POST', 'user', { name: 'viewer' }, { password: 'pässword: 1', grants }, own, token);
+  await call('POST', 'user?name=viewer', { password: 'pässword: 1', grants });
   const logIn = async (user: string, secret: string) => {
     await page.getByLabel('User').fill(user);
     await page.getByLabel('Password or token').fill(secret);
@@ -272,7 +272,7 @@ test('a login gives a short-lived token, and only the rights of its user', async
   await sees(page, 'You lack the right', '[aria-label=Messages]');
   await press(page, 'Pause');
   await sees(page, 'viewer', '.toasts .bad');
-  await api('DELETE', 'user', { name: 'viewer' }, undefined, own, token);
+  await call('DELETE', 'user?name=viewer');
   await sees(page, 'Your login has expired or was withdrawn');
 
   await logIn('', ` ${token} `);

@@ -18,15 +18,18 @@ export const compact = (value) => short.format(value < 10 ? Math.round(value * 1
  */
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 
-/** @param {number} bytes */
-export function size(bytes) {
-  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
+/** @param {number | bigint} exact */
+export function size(exact) {
+  const bytes = Number(exact);
+  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'];
   const step = bytes < 1 ? 0 : Math.floor(Math.log2(bytes) / 10);
-  return `${threeDigits.format(step ? bytes / 1024 ** step : Math.round(bytes))} ${units[step]}`;
+  const scaled = bytes / 1024 ** step;
+  return `${(step && scaled < 100 ? threeDigits : whole).format(scaled)} ${units[step]}`;
 }
 
-/** @param {number} ms */
-export function duration(ms) {
+/** @param {number | bigint} exactMs */
+export function duration(exactMs) {
+  const ms = Number(exactMs);
   if (ms <= 0) return '0 s';
   if (ms < 1) return `${threeDigits.format(ms * 1000)} µs`;
   if (ms < 1000) return `${threeDigits.format(ms)} ms`;
@@ -42,6 +45,12 @@ export function duration(ms) {
  */
 export function since(time) {
   return duration(Math.floor((Date.now() - new Date(time).getTime()) / 1000) * 1000);
+}
+
+/** @param {string | number} time */
+export function ago(time) {
+  const age = since(time);
+  return age === duration(0) ? 'just now' : `${age} ago`;
 }
 
 /** @param {string | number} time */

@@ -32,7 +32,7 @@ const columns = [
 export function connections(visit) {
   listing(visit, {
     title: 'Connections',
-    about: 'A slow client takes its messages more slowly than they come.',
+    about: 'Clients and streams. One that leaves its output unread is marked as slow.',
     noun: 'connection',
     load: (signal) => getAll('connections', signal),
     text: ({ client = '', user = '', protocol, remote, slow }) => `${client} ${user} ${protocol} ${remote} ${slow ? 'slow' : ''}`,

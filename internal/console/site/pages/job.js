@@ -3,7 +3,7 @@
 import { href } from '../address.js';
 import { call, get } from '../api.js';
 import { h, patch } from '../dom.js';
-import { count, counted, moment, since } from '../format.js';
+import { ago, count, counted, moment } from '../format.js';
 import { stringifyExactly } from '../json.js';
 import { action } from '../parts/actions.js';
 import { card, facts, figures, heading, notice } from '../parts/blocks.js';
@@ -59,8 +59,8 @@ function draw(job) {
     ),
     h('div', { class: 'stack', hidden: !job.questions }, question(job)),
     figures(
-      ['Started', `${since(job.created_ms)} ago`, moment(job.created_ms)],
-      ['Last report', `${since(job.updated_ms)} ago`, moment(job.updated_ms)],
+      ['Started', ago(job.created_ms), moment(job.created_ms)],
+      ['Last report', ago(job.updated_ms), moment(job.updated_ms)],
       ['Reports', count(job.reports)],
       ['Watchers', count(job.watchers)],
     ),

@@ -4,7 +4,7 @@ import { href } from '../address.js';
 import { getAll } from '../api.js';
 import { sluice } from '../command.js';
 import { h } from '../dom.js';
-import { since } from '../format.js';
+import { ago } from '../format.js';
 import { listing } from '../parts/listing.js';
 import { jobBadges, progressBar } from '../parts/progress.js';
 import { empty } from '../parts/states.js';
@@ -18,8 +18,8 @@ const columns = [
   },
   { title: 'Progress', order: (job) => job.progress ?? -1, cell: progressBar },
   { title: 'Status', minor: true, order: (job) => job.status ?? '', cell: (job) => h('p', {}, job.status) },
-  { title: 'Started', numeric: true, minor: true, order: (job) => job.created_ms, cell: (job) => `${since(job.created_ms)} ago` },
-  { title: 'Last report', numeric: true, minor: true, order: (job) => job.updated_ms, cell: (job) => `${since(job.updated_ms)} ago` },
+  { title: 'Started', numeric: true, minor: true, order: (job) => job.created_ms, cell: (job) => ago(job.created_ms) },
+  { title: 'Last report', numeric: true, minor: true, order: (job) => job.updated_ms, cell: (job) => ago(job.updated_ms) },
 ];
 
 /** @param {import('../pages.js').Visit} visit */

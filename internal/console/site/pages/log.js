@@ -4,7 +4,7 @@ import { href } from '../address.js';
 import { get } from '../api.js';
 import { sluice } from '../command.js';
 import { h } from '../dom.js';
-import { count, counted, duration, moment, since, size } from '../format.js';
+import { ago, count, counted, duration, moment, size } from '../format.js';
 import { card, facts, figures, form, textInput } from '../parts/blocks.js';
 import { messageBrowser, pageMessages } from '../parts/browser.js';
 import { patternsOf, sinkPage } from '../parts/sink.js';
@@ -99,8 +99,8 @@ export function log(visit) {
       figures(
         ['Messages', count(info.next - info.first), info.next > info.first ? `offsets ${info.first} to ${info.next - 1}` : ''],
         ['Size', size(info.bytes)],
-        ['Oldest', info.first_time ? `${since(info.first_time)} ago` : '–', info.first_time && moment(info.first_time)],
-        ['Newest', info.last_time ? `${since(info.last_time)} ago` : '–', info.last_time && moment(info.last_time)],
+        ['Oldest', info.first_time ? ago(info.first_time) : '–', info.first_time && moment(info.first_time)],
+        ['Newest', info.last_time ? ago(info.last_time) : '–', info.last_time && moment(info.last_time)],
       ),
       h('div', { class: 'columns' }, positions(info), settings(info)),
     ],

@@ -2,7 +2,7 @@
 
 import { getAll } from '../api.js';
 import { sluice } from '../command.js';
-import { since } from '../format.js';
+import { ago } from '../format.js';
 import { badge } from '../parts/blocks.js';
 import { listing } from '../parts/listing.js';
 import { nameColumn, searchText } from '../parts/sink.js';
@@ -18,7 +18,7 @@ const columns = [
     title: 'Newest',
     numeric: true,
     order: (log) => log.last_time ?? '',
-    cell: (log) => (log.last_time ? `${since(log.last_time)} ago` : '–'),
+    cell: (log) => (log.last_time ? ago(log.last_time) : '–'),
   },
   sizeColumn(),
 ];

@@ -41,7 +41,7 @@ function syncMs({ rate }) {
 /** @type {(Parameters<typeof lineChart>[0] & {values: (step: Step) => (number | undefined)[]})[]} */
 const charts = [
   {
-    title: 'Messages a second',
+    title: 'Messages/s',
     lines: ['Published', 'Delivered', 'Settled'],
     format: compact,
     least: 10,

@@ -26,7 +26,7 @@ export function publish({ root, params }) {
   const kinds = ['topic', 'queue', 'log'].map((kind) => h('option', { value: kind, selected: params.get('to') === kind }, `a ${kind}`));
   const to = h('select', {}, ...kinds);
   const name = textInput({ required: true, class: 'mono', placeholder: 'orders/eu', value: params.get('name') ?? '', 'data-key': '/' });
-  const payload = h('textarea', { rows: 9, spellcheck: 'false', placeholder: '{"tea": 2}' });
+  const payload = h('textarea', { rows: 7, spellcheck: 'false', placeholder: '{"tea": 2}' });
   const headers = h('textarea', { rows: 3, spellcheck: 'false', placeholder: 'name=value, one to a line' });
   const inputs = attributes.map(([name, , placeholder]) => textInput({ name, placeholder }));
   const result = h('div', { role: 'status' });
@@ -50,6 +50,7 @@ export function publish({ root, params }) {
       patch(result, notice('bad', h('strong', {}, isOutage ? 'It may or may not be published' : 'Not published'), h('p', {}, sentence)));
     }
     sending = false;
+    result.scrollIntoView({ block: 'nearest' });
   }
 
   const sheet = form(

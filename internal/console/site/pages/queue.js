@@ -150,7 +150,7 @@ export function queue(visit) {
         ['Delayed', count(info.delayed)],
         ['Oldest message', info.ready + info.in_flight ? duration(info.oldest_age_ms) : '–'],
         ['Redelivered', count(info.redelivered), `of ${count(info.delivered)} delivered`],
-        ['Dead-lettered', count(info.dead_lettered), 'since the broker started'],
+        ['Dead-lettered', count(info.dead_lettered), 'since the start'],
       ),
       diagnosis(info),
       h(

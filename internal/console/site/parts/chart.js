@@ -70,7 +70,12 @@ export function lineChart({ title, lines, format, least, base = 1000 }) {
       const { line, area } = paths(
         points.map((point) => (point.values[i] === undefined ? undefined : [xOf(point), height * (1 - point.values[i] / top)])),
       );
-      return svg('g', { class: `series-${i}` }, svg('path', { class: 'area', d: area }), svg('path', { class: 'line', d: line }));
+      return svg(
+        'g',
+        { class: `series-${i}` },
+        i === 0 && svg('path', { class: 'area', d: area }),
+        svg('path', { class: 'line', d: line }),
+      );
     });
     const pointed = pointer !== undefined && read;
     patch(

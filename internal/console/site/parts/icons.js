@@ -11,7 +11,7 @@ const outlines = {
   publish: 'M20 4L3 11l7 3 3 7zM20 4L10 14',
   job: 'M12 4a8 8 0 1 0 8 8M12 8v4l3 2M16 5h.1M19 8h.1',
   connection: 'M9 3v5M15 3v5M6 8h12v3a6 6 0 0 1-12 0zM12 17v4',
-  theme: 'M12 4a8 8 0 1 0 0 16 8 8 0 0 0 0-16zv16M12 9h7M12 15h7',
+  theme: 'M20 14.5A8.5 8.5 0 1 1 9.5 4 7 7 0 0 0 20 14.5z',
   lock: 'M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3',
   search: 'M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM16 16l4 4',
   warning: 'M12 4L2.5 20h19zM12 10v4M12 17v.1',

@@ -65,7 +65,12 @@ export function sinkPage({ root, signal }, { kind, name, purging, browser, tools
   }
   const refresh = keepFresh(signal, region, async () => {
     /** @type {Info} */
-    const info = await get(kind, { name }, signal);
+    const info = await get(kind, { name }, signal).catch((error) => {
+      toolbar.hidden = browser.element.hidden = !error.isOutage; // the region says why, once
+      throw error;
+    });
+    if (browser.element.hidden) browser.restart();
+    toolbar.hidden = browser.element.hidden = false;
     patch(
       toolbar,
       ...tools(info, changed),
