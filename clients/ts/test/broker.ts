@@ -24,7 +24,8 @@ export class Broker {
 
   /** After a stop, it comes back on the same ports. */
   async start(): Promise<this> {
-    const where = ['--data', this.#data, '--listen', this.address, '--http', this.http];
+    const data = this.flags.includes('--memory') ? [] : ['--data', this.#data];
+    const where = [...data, '--listen', this.address, '--http', this.http];
     const child = spawn(binary, ['serve', ...where, '--log-format', 'json', ...this.flags], {
       stdio: ['ignore', 'ignore', 'pipe'],
     });

@@ -174,7 +174,7 @@ test('the browser keeps large numbers, cuts large payloads, turns pages and cons
 });
 
 test('one of 10,000 queues is found, and sent to, by keyboard alone', async (t) => {
-  const own = await ownBroker(t);
+  const own = await ownBroker(t, '--memory'); // or each new queue would wait for a sync
   const client = await open(t, own.address);
   await Promise.all(numbers(10_000).map((number) => client.queues.create(`many/${number}`)));
   const page = await visit(t, at('queues'), own);
@@ -271,7 +271,7 @@ test('a login gives a short-lived token, and only the rights of its user', async
   await page.getByRole('link', { name: 'orders' }).click();
   await sees(page, 'You lack the right', '[aria-label=Messages]');
   await press(page, 'Pause');
-  await sees(page, 'viewer', '.toasts .bad');
+  await sees(page, 'lacks the admin right on queue "orders"', '.toasts .bad');
   await call('DELETE', 'user?name=viewer');
   await sees(page, 'Your login has expired or was withdrawn');
 
