@@ -87,22 +87,12 @@ func (p *peer) hangUp() {
 	if socket, ok := p.socket.(interface{ CloseWrite() error }); !ok || socket.CloseWrite() != nil {
 		return
 	}
-	p.discardInput(time.Now().Add(p.server.options.TransferTimeout), limit.Goodbye)
-}
-
-// discardInput reads until there is an error, which it returns. Unless quiet is 0, a pause of that
-// length is one.
-func (p *peer) discardInput(deadline time.Time, quiet time.Duration) error {
-	for scrap := make([]byte, 512); ; {
-		until := deadline
-		if quiet > 0 && time.Until(deadline) > quiet {
-			until = time.Now().Add(quiet)
-		}
-		if err := p.readUntil(until); err != nil {
-			return err
-		}
-		if _, err := p.socket.Read(scrap); err != nil {
-			return err
+	scrap := make([]byte, idleBytes)
+	for began := time.Now(); time.Since(began) < p.server.options.TransferTimeout; {
+		if p.readUntil(time.Now().Add(limit.Goodbye)) != nil {
+			return
+		} else if _, err := p.socket.Read(scrap); err != nil {
+			return
 		}
 	}
 }
