@@ -96,6 +96,10 @@ func TestCheckAndRepair(t *testing.T) {
 	b.as(rescue, "log", "read", "orders", "--offset", "0").prints("later\n", "999")
 	namespace := regexp.MustCompile(`recovered-\w+`).FindString(repair.stdout.String())
 	b.as(rescue, "--namespace", namespace, "queue", "browse", "work").prints("a\nb\n")
+	b.stop()
+	check(t, os.RemoveAll(filepath.Join(dir, "namespaces", "0")))
+	b.run("check", "--data", dir).exits(3)
+	findToken(t, b.run("check", "--data", dir, "--repair").exits(4))
 	b.run("check", "--data", filepath.Join(dir, "typo")).exits(1, "no data folder")
 }
 

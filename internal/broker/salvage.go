@@ -39,7 +39,12 @@ type Salvage struct {
 func (x *Examination) Salvage() (*Salvage, error) {
 	s := &Salvage{Examination: x, lastID: decodeProgress(x.saved.Get(progressKey)).lastID}
 	s.noteAside()
-	s.parseEntries()
+	s.entries = parseEntries(x.journal.Steps)
+	for _, e := range s.entries {
+		for _, op := range e.operations {
+			s.lastID = slices.Max(append([]uint64{s.lastID}, op.sinks...))
+		}
+	}
 	for _, step := range []func() error{s.relist, s.load, s.replay, s.mend} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, s.Close())
@@ -76,7 +81,7 @@ func (s *Salvage) lose(sink string, ids segment.Ranges, format string, arguments
 func (s *Salvage) relist() error {
 	changes := state.Changes{}
 	s.survey.Store.Reserve(s.names)
-	if err := s.survey.Rewrite(changes); err != nil {
+	if err := s.survey.Rewrite(changes, s.replayAdopted); err != nil {
 		return err
 	}
 	if err := s.saved.Commit(changes); err != nil {

@@ -2,9 +2,13 @@ package broker
 
 import (
 	"encoding/binary"
+	"errors"
+	"io/fs"
+	"slices"
 
 	"github.com/sluicemq/sluice/internal/dedupe"
 	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/segment"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -26,19 +30,43 @@ type operation struct {
 	bytes []byte
 }
 
-func (s *Salvage) parseEntries() {
-	for _, step := range s.journal.Steps {
+func parseEntries(steps []journal.Step) (entries []salvagedEntry) {
+	for _, step := range steps {
 		e := salvagedEntry{Step: step, gap: step.Gap}
 		if step.Kind == journal.Changes && len(step.Data) > 0 && !e.parse() && step.Unsure {
 			e = salvagedEntry{gap: &journal.Gap{Entries: 1, Bytes: len(step.Data)}}
 		}
-		for _, op := range e.operations {
-			for _, id := range op.sinks {
-				s.lastID = max(s.lastID, id)
-			}
-		}
-		s.entries = append(s.entries, e)
+		entries = append(entries, e)
 	}
+	return entries
+}
+
+// replayAdopted implements segment.Replay, for the messages of a log whose offsets an answer gives.
+func (s *Salvage) replayAdopted(generation, id uint64) (runs []segment.PlacedRun, err error) {
+	o := journal.Options{Disk: earlyNames{s.disk}, Generation: generation}
+	found, err := journal.Salvage(o, map[uint64]string{generation: segment.AdoptedName(generation)})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	entries := parseEntries(found.Steps)
+	next, known := anchors(entries)[id]
+	for i, e := range entries {
+		if e.gap != nil {
+			next, known = anchors(entries[i+1:])[id]
+		}
+		for _, op := range e.operations {
+			if op.run.Count == 0 || !slices.Contains(op.sinks, id) {
+				continue
+			}
+			if known && !e.Unsure {
+				runs = append(runs, segment.PlacedRun{First: next, Bytes: op.run.Bytes})
+			}
+			next += uint64(op.run.Count)
+		}
+	}
+	return runs, nil
 }
 
 // parse leaves no operations if the entry is malformed.

@@ -116,6 +116,8 @@ func TestEveryDamageToEveryKindOfFile(t *testing.T) {
 				switch flip := strings.HasPrefix(harm, "flipped"); {
 				case name == "state" && flip && len(r.Losses) > 0:
 					t.Error("one bit of the state cost something")
+				case kindOf(name) == "adopted" && len(data) > len(whole[name])/2 && harm != "zeroed" && kept < total-1000:
+					t.Errorf("only %d of %d messages were saved from the part that is left", kept, total)
 				case name == "state" && kept < total*9/10, flip && kept < total-700:
 					t.Errorf("only %d of %d messages were saved", kept, total)
 				}

@@ -67,9 +67,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if entries, err := os.ReadDir(o.Path); err != nil {
-		return err
-	} else if !hasSystem && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return broker.IsDataFile(e.Name()) }) {
+	if !hasSystem && len(r.ids) == 0 && !hasData(o.Path) {
 		return fmt.Errorf("%s holds no data of a broker", o.Path)
 	}
 	root, err := disk.OpenDir(o.Path)
@@ -77,8 +75,11 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, root.Close()) }()
-	if hasSystem {
-		if err := r.within(node.SystemID, func(d disk.Disk) error { return r.visitSystem(ctx, d) }); err != nil {
+	// A folder from before there were namespaces has no #system. With other namespaces, it must have one.
+	if lost := len(r.ids) > 0 && !hasData(r.folder(node.SystemID).Path); lost && !r.Repair {
+		r.End(r.folder(node.SystemID), Result{Damage: []broker.Damage{{Fault: disk.Fault{File: state.FileName, What: "all files are missing"}}}})
+	} else if lost || hasSystem {
+		if err := r.within(node.SystemID, func(d disk.Disk) error { return r.visitSystem(ctx, d, lost) }); err != nil {
 			return err
 		}
 	}
@@ -100,6 +101,12 @@ func Run(ctx context.Context, o Options) (err error) {
 		}
 	}
 	return nil
+}
+
+func hasData(dir string) bool {
+	entries, err := os.ReadDir(dir)
+	return err != nil && !errors.Is(err, fs.ErrNotExist) || // the visit reports it
+		slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return broker.IsDataFile(e.Name()) })
 }
 
 func (r *run) listFolders() (hasSystem bool, err error) {
@@ -153,7 +160,12 @@ func (r *run) visit(ctx context.Context, d disk.Disk, f Folder, amend Amend) (er
 }
 
 // visitSystem also learns the namespaces' names, as far as they can be read.
-func (r *run) visitSystem(ctx context.Context, d disk.Disk) error {
+func (r *run) visitSystem(ctx context.Context, d disk.Disk, lost bool) error {
+	if lost { // an empty state is damage, to a repair and to a broker
+		if err := disk.WriteFile(d, state.FileName, nil); err != nil {
+			return err
+		}
+	}
 	err := r.visit(ctx, d, r.folder(node.SystemID), func(s *broker.Salvage) ([]string, error) {
 		if len(s.Losses) == 0 {
 			return nil, nil

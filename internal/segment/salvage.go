@@ -29,9 +29,18 @@ func AdoptedGeneration(name string) (generation uint64, ok bool) {
 // AdoptedName is the reverse of AdoptedGeneration.
 func AdoptedName(generation uint64) string { return fileID{adopted, generation}.name() }
 
+// PlacedRun is an encoded run that is proven good, with its first id.
+type PlacedRun struct {
+	First uint64
+	Bytes []byte
+}
+
+// Replay returns, in order, what an adopted file holds of a sink when it is read as a journal file.
+type Replay func(generation, sink uint64) ([]PlacedRun, error)
+
 // Rewrite follows Run. It copies what is provably good in each damaged file to a new one, and adds to
 // changes what makes the state list those instead.
-func (v *Survey) Rewrite(changes state.Changes) error {
+func (v *Survey) Rewrite(changes state.Changes, replay Replay) error {
 	s := v.Store
 	for _, f := range s.sortedFiles() {
 		if !v.damaged[f] {
@@ -46,7 +55,7 @@ func (v *Survey) Rewrite(changes state.Changes) error {
 		var err error
 		for _, e := range f.sortedExtents() {
 			changes[e.key()] = nil
-			err = cmp.Or(err, v.copyGood(w, e))
+			err = cmp.Or(err, v.copyGood(w, e, replay))
 		}
 		w.end()
 		if err := cmp.Or(err, w.finish()); err != nil {
@@ -59,7 +68,7 @@ func (v *Survey) Rewrite(changes state.Changes) error {
 	return nil
 }
 
-func (v *Survey) copyGood(w *fileWriter, e *extent) error {
+func (v *Survey) copyGood(w *fileWriter, e *extent, replay Replay) error {
 	x, what, err := v.readIndex(e)
 	if err == nil && what != "" {
 		x, err = v.salvageIndex(e, x)
@@ -68,6 +77,18 @@ func (v *Survey) copyGood(w *fileWriter, e *extent) error {
 		return err
 	}
 	b := builder{w: w}
+	if what != "" && e.file.id.kind == adopted {
+		runs, err := replay(e.file.id.number, e.stream.id.Sink)
+		if err != nil {
+			return err
+		}
+		if e.hasMoreIn(runs, x) {
+			for _, run := range runs {
+				b.copyKept(run.First, run.Bytes, Ranges{e.Range})
+			}
+			x = nil
+		}
+	}
 	err = v.eachBlock(e.file, x, func(old block, runs []byte, what string) {
 		if what == "" {
 			b.copyWhole(old, runs)
@@ -75,6 +96,18 @@ func (v *Survey) copyGood(w *fileWriter, e *extent) error {
 	})
 	b.finish(e.stream)
 	return err
+}
+
+func (e *extent) hasMoreIn(runs []PlacedRun, x index) bool {
+	var more int64
+	for _, placed := range runs {
+		run, _ := wire.ParseRun(placed.Bytes)
+		more += int64(Ranges{e.Range}.count(Range{placed.First, placed.First + uint64(run.Count)}))
+	}
+	for i := range x.len() {
+		more -= int64(x.at(i).count)
+	}
+	return more > 0
 }
 
 // salvageIndex returns the entries of e's bad index x that can be relied on.
