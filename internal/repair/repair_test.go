@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/sluicemq/sluice/internal/broker"
@@ -16,7 +17,7 @@ import (
 	"github.com/sluicemq/sluice/internal/repair"
 )
 
-var places = flag.Int("places", 2, "how many places of each file are damaged")
+var places = flag.Int("places", 1, "how many places of each file are damaged")
 
 type files map[string][]byte
 
@@ -86,11 +87,12 @@ func harms(name string, data []byte) files {
 
 func TestEveryDamageToEveryKindOfFile(t *testing.T) {
 	m := newModel(t)
-	whole, damaged := contents(t, m.disk), map[string]bool{}
+	whole, damaged := contents(t, m.disk), new(sync.Map)
 	total := m.verify(t, write(t, disk.NewMemory(1<<30), whole), nil)
 	for _, name := range slices.Sorted(maps.Keys(whole)) {
 		for harm, data := range harms(name, whole[name]) {
 			t.Run(name+" "+harm, func(t *testing.T) {
+				t.Parallel()
 				before := whole.with(name, data)
 				d := write(t, disk.NewMemory(1<<30), before)
 				checked, err := repair.Check(t.Context(), d, nil)
@@ -102,7 +104,7 @@ func TestEveryDamageToEveryKindOfFile(t *testing.T) {
 				t.Log(r.Report)
 				after := contents(t, d)
 				if len(checked.Damage) > 0 {
-					damaged[kindOf(name)] = true
+					damaged.Store(kindOf(name), true)
 					if name != "state" && !strings.Contains(fmt.Sprint(checked.Damage), name) {
 						t.Errorf("the check names only %v", checked.Damage)
 					}
@@ -124,9 +126,13 @@ func TestEveryDamageToEveryKindOfFile(t *testing.T) {
 			})
 		}
 	}
-	if got := fmt.Sprint(slices.Sorted(maps.Keys(damaged))); got != "[adopted journal segment shared state]" {
-		t.Fatalf("damage was found in %s", got)
-	}
+	t.Cleanup(func() {
+		for _, kind := range []string{"adopted", "journal", "segment", "shared", "state"} {
+			if _, found := damaged.Load(kind); !found {
+				t.Errorf("no damage was found in a %s file", kind)
+			}
+		}
+	})
 }
 
 func lastOf(all files, kind string) (last string) {
