@@ -83,11 +83,14 @@ func (a *app) shareBroker(ctx context.Context, options server.Options, create bo
 	if _, err := os.Stat(options.DataDir); err == nil {
 		create = true
 	}
-	create = !answers(ctx, options.Listen) && create
+	if _, err := sluice.ParseHosts(options.Listen); err != nil { // as with port 0, which no other command could find
+		return nil, err
+	}
+	needed := !answers(ctx, options.Listen) && create
 	dir, err := lockFolder(options.Listen)
-	if err == nil && create {
+	if err == nil && needed {
 		err = os.MkdirAll(dir, 0o700)
-	} else if _, missing := os.Stat(dir); missing != nil && !create {
+	} else if _, missing := os.Stat(dir); missing != nil && !needed {
 		return nil, nil // no command has ever shared one
 	}
 	if err != nil {
@@ -102,7 +105,7 @@ func (a *app) shareBroker(ctx context.Context, options server.Options, create bo
 	if !joined || err != nil {
 		return nil, err
 	}
-	if founded && create {
+	if founded {
 		a.note("no broker is running, so this command runs one on %s", cmp.Or(s.options.DataDir, "memory"))
 	}
 	go s.takeTurn()
