@@ -197,7 +197,7 @@ func webRows() []row {
 
 func jobRows() []row {
 	latency := jobLatency{perSecond: 2000, duration: 2 * time.Second}
-	const textJobs, reports = 500, 3_000_000
+	const textJobs, reports = 500, 2_000_000
 	return []row{
 		{name: "job-udp", title: "50,000 UDP reports a second to 1,000 watched jobs", unit: lostMessages,
 			workload: watchedJobs{jobs: 1000, perSecond: 50_000, duration: 5 * time.Second}},
