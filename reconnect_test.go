@@ -39,7 +39,7 @@ func TestHostLists(t *testing.T) {
 			t.Errorf("%q gives %q, %v; want %q", list, got, err, want)
 		}
 	}
-	for _, list := range []string{"tcps://a", "tcps:a", "nats://a:1", "a:0", "a:65536", "a:b", "a:", "tcp://", "a b", "user@a", "a/b"} {
+	for _, list := range []string{"wss://a", "tls://", "nats://a:1", "a:0", "a:65536", "a:b", "a:", "tcp://", "a b", "user@a", "a/b"} {
 		if got, err := sluice.ParseHosts(list); !errors.Is(err, sluice.ErrInvalid) {
 			t.Errorf("%q gives %q, %v", list, got, err)
 		}
