@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -243,7 +244,7 @@ func TestTheLedgerBoundsJobsAndAllTheirFields(t *testing.T) {
 	l.Expire(int64(time.Hour)+1, time.Hour) // job 0
 	l.fields = limit.AllJobFields
 	got = append(got, admit(limit.Jobs, `{}`), admit(1, `{"a":2}`), admit(1, `{"b":1}`), admit(1, `{"_cancel":true}`))
-	if fmt.Sprint(got) != "[LIMIT OK OK OK LIMIT OK]" {
+	if !slices.Equal(got, []wire.Code{wire.Limit, wire.OK, wire.OK, wire.OK, wire.Limit, wire.OK}) {
 		t.Error(got)
 	}
 }
