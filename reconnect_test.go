@@ -21,7 +21,7 @@ func TestTheClientLinksNoneOfTheBroker(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := strings.Fields(strings.ReplaceAll(string(out), "github.com/sluicemq/", ""))
-	want := []string{"sluice", "sluice/internal/buffer", "sluice/internal/limit", "sluice/internal/topic", "sluice/internal/wire"}
+	want := []string{"sluice", "sluice/internal/buffer", "sluice/internal/limit", "sluice/internal/secure", "sluice/internal/topic", "sluice/internal/wire"}
 	if slices.Sort(got); !slices.Equal(got, want) {
 		t.Errorf("the client links %v", got)
 	}
@@ -34,6 +34,7 @@ func TestHostLists(t *testing.T) {
 		"tcp://a:1/,TCP:b,tcp:c:2": "a:1 b:22123 c:2",
 		"::1,[::1],[::1]:5,:6":     "[::1]:22123 [::1]:22123 [::1]:5 :6",
 		"tcp:7":                    "tcp:7",
+		"tls://a,TCPS:b:1":         "a:22123 b:1",
 	} {
 		if got, err := sluice.ParseHosts(list); err != nil || strings.Join(got, " ") != want {
 			t.Errorf("%q gives %q, %v; want %q", list, got, err, want)
