@@ -264,7 +264,7 @@ func TestJobBarOnATerminal(t *testing.T) {
 	p.do("print output")
 	shown.await(t, `\r +\routput\r\n`)
 	p.do("exit 0").exits(0)
-	shown.await(t, `\\x1b\[2Jline\r\n(?s:.*)\r宽{100}\r\n`)
+	shown.await(t, `\\x1b\[2Jline\r\n(?s:.*)[\r\n]宽{100}\r\n`)
 	if strings.Contains(shown.String(), "\x1b") {
 		t.Errorf("the job drove the terminal: %q", shown)
 	}
