@@ -31,6 +31,7 @@ type Broker struct {
 	catalog      catalog
 	counters     counters
 	appliedIndex atomic.Uint64
+	metDamage    atomic.Bool
 	started      time.Time
 	uptimeBase   atomic.Int64
 	boot         uint64
@@ -52,6 +53,8 @@ type Broker struct {
 	store *segment.Store
 	state *state.State
 	cuts  chan *cut
+	// checkpointing holds a token during each checkpoint. Whoever puts one in may read the store and the state.
+	checkpointing chan struct{}
 
 	draining  chan struct{}
 	drain     func()
@@ -73,7 +76,8 @@ func Open(o Options) (*Broker, error) {
 	}
 	b := &Broker{
 		options: o, started: o.Now(), boot: newEpoch(), budgets: o.budgets(), cuts: make(chan *cut, maxCuts),
-		draining: make(chan struct{}), closing: make(chan struct{}), failed: make(chan struct{}),
+		checkpointing: make(chan struct{}, 1),
+		draining:      make(chan struct{}), closing: make(chan struct{}), failed: make(chan struct{}),
 	}
 	b.drain = sync.OnceFunc(func() { close(b.draining) })
 	b.closeOnce = sync.OnceValue(b.close)

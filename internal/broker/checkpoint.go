@@ -88,11 +88,13 @@ func (b *Broker) checkpointLoop() {
 		if b.Err() != nil {
 			continue
 		}
+		b.checkpointing <- struct{}{}
 		if err := b.checkpoint(c); err != nil {
 			b.fail(err)
 		} else if c.checkpointed != nil {
 			c.checkpointed()
 		}
+		<-b.checkpointing
 	}
 }
 
@@ -129,7 +131,10 @@ func (b *Broker) warnOfWaste(err error) {
 func (b *Broker) checkpoint(c *cut) error {
 	segments := &segment.Checkpoint{
 		Changes: c.Streams, Generation: c.file.Generation(), JournalBytes: c.file.Used(), Idle: c.idle, Behind: len(b.cuts) > 0,
-		OnDamage: func(err error) { b.options.Logger.Error("stored messages are damaged", "error", err) },
+		OnDamage: func(err error) {
+			b.noteDamage(err)
+			b.options.Logger.Error("stored messages are damaged", "error", err)
+		},
 	}
 	err := b.withSpace(func() error {
 		if segments.Tight {

@@ -141,6 +141,15 @@ func (b *Broker) Commit(index uint64) {
 // Applied returns the index of the last entry that readers see.
 func (b *Broker) Applied() uint64 { return b.appliedIndex.Load() }
 
+// MetDamage reports whether anything has come upon damaged messages since the last call.
+func (b *Broker) MetDamage() bool { return b.metDamage.Swap(false) }
+
+func (b *Broker) noteDamage(err error) {
+	if err != nil && wire.CodeOf(err) == wire.Damaged {
+		b.metDamage.Store(true)
+	}
+}
+
 // Congested reports whether a follower should take no more entries until a checkpoint has ended.
 func (b *Broker) Congested() bool {
 	b.mu.Lock()

@@ -80,7 +80,21 @@ func (b *Broker) Snapshot(ctx context.Context) (*Snapshot, error) {
 	}
 }
 
-// pinSnapshot is the checkpointer's, between two checkpoints.
+// lastSnapshot is as of the last checkpoint.
+func (b *Broker) lastSnapshot(ctx context.Context) (*Snapshot, error) {
+	select {
+	case b.checkpointing <- struct{}{}:
+		defer func() { <-b.checkpointing }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if err := b.Err(); err != nil {
+		return nil, err
+	}
+	return b.pinSnapshot(), nil
+}
+
+// pinSnapshot needs the token of checkpointing.
 func (b *Broker) pinSnapshot() *Snapshot {
 	at, pinned := decodeProgress(b.state.Get(progressKey)), b.store.Pin()
 	s := &Snapshot{

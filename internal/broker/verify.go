@@ -39,6 +39,19 @@ func (b *Broker) Verify(ctx context.Context, progress func(doneBytes, totalBytes
 	if err != nil {
 		return nil, err
 	}
+	return b.verify(ctx, snapshot, progress)
+}
+
+// VerifyCheckpointed is Verify without the checkpoint, for a replica that may have no leader to commit one.
+func (b *Broker) VerifyCheckpointed(ctx context.Context) ([]Damage, error) {
+	snapshot, err := b.lastSnapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return b.verify(ctx, snapshot, nil)
+}
+
+func (b *Broker) verify(ctx context.Context, snapshot *Snapshot, progress func(doneBytes, totalBytes int64)) ([]Damage, error) {
 	defer snapshot.Close()
 	return b.VerifySnapshot(ctx, snapshot, progress)
 }

@@ -1,0 +1,250 @@
+// Package cluster replicates brokers. Each namespace is a Raft group whose log is the broker's
+// journal and whose snapshot is its checkpoint. Elections and replication are go.etcd.io/raft's;
+// this package gives it storage and a network, and keeps each group's members in line with the
+// cluster's nodes. docs/architecture.md has the design.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"regexp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// System names the group whose membership has the roster. Every node joins it first.
+const System = "#system"
+
+var (
+	errClosing  = wire.Errorf(wire.Closing, "the broker is shutting down")
+	errDeposed  = wire.Errorf(wire.NotLeader, "the namespace's leader has changed; connect again")
+	errChanging = wire.Errorf(wire.Busy, "the group's members or its leader are changing")
+
+	nodeName = regexp.MustCompile(fmt.Sprintf(`^[A-Za-z0-9][A-Za-z0-9._-]{0,%d}$`, limit.NodeNameBytes-1))
+)
+
+// Options configure a Cluster.
+type Options struct {
+	// Name is this node's, and one of Peers. Those are the nodes that found a cluster, or by which
+	// this one finds it.
+	Name   string
+	Peers  []peer.Node
+	Secret []byte
+	Logger *slog.Logger
+	// TailBytes is the memory for entries that a member still lacks. One that lacks more gets a snapshot.
+	TailBytes int64
+	// Dial is as in peer.Options.
+	Dial func(ctx context.Context, to peer.Node) (net.Conn, error)
+}
+
+// Cluster is one node's part in a cluster. It is safe for concurrent use. Close its groups, then it.
+type Cluster struct {
+	options   Options
+	port      *peer.Port
+	tails     *buffer.Budget
+	startedAt time.Time
+	leaving   atomic.Bool
+	news      signal // the report should go out now
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	failed  context.Context
+	fail    context.CancelCauseFunc
+
+	mu         sync.Mutex // covers the rest, and is never held through I/O
+	groups     map[string]*Group
+	neighbours map[string]*neighbour
+	roster     []peer.Node // replaced, never changed in place
+	own        report
+}
+
+// CheckNodes refuses a list that cannot be a roster.
+func CheckNodes(nodes []peer.Node) error {
+	if len(nodes) > limit.ClusterNodes {
+		return wire.Errorf(wire.Limit, "a cluster has up to %d nodes, not %d", limit.ClusterNodes, len(nodes))
+	}
+	for i, node := range nodes {
+		if !nodeName.MatchString(node.Name) {
+			return wire.Errorf(wire.Invalid, "a node's name is 1 to %d letters, digits, dots, dashes and underscores, unlike %.100q", limit.NodeNameBytes, node.Name)
+		}
+		if host, port, err := net.SplitHostPort(node.Address); err != nil || host == "" || port == "" || port == "0" {
+			return wire.Errorf(wire.Invalid, "node %q needs the HOST:PORT at which its peers reach it, not %.100q", node.Name, node.Address)
+		}
+		if slices.ContainsFunc(nodes[:i], func(other peer.Node) bool { return other.Name == node.Name || other.Address == node.Address }) {
+			return wire.Errorf(wire.Exists, "another node has the name %q or the address %s", node.Name, node.Address)
+		}
+	}
+	return nil
+}
+
+// New starts to call the peers. They can call back once a listener is given to Port().Serve.
+func New(o Options) (*Cluster, error) {
+	if err := CheckNodes(o.Peers); err != nil {
+		return nil, err
+	}
+	self := slices.IndexFunc(o.Peers, func(n peer.Node) bool { return n.Name == o.Name })
+	if self < 0 {
+		return nil, fmt.Errorf("the peers must include this node, %q", o.Name)
+	}
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	port, err := peer.NewPort(peer.Options{Self: o.Peers[self], Secret: o.Secret, Logger: o.Logger, Dial: o.Dial})
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{
+		options: o, port: port, tails: buffer.NewBudget(cmp.Or(o.TailBytes, limit.DefaultMemory/4)), startedAt: time.Now(), news: make(signal, 1),
+		groups: map[string]*Group{}, neighbours: map[string]*neighbour{}, own: report{Replicas: map[string]replicaReport{}},
+	}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.failed, c.fail = context.WithCancelCause(context.Background())
+	port.HandleLink(controlService, c.receive, c.lose)
+	port.HandleLink(bulkService, c.receive, func(peer.Node) {})
+	port.Handle(snapshotService, c.receiveSnapshot)
+	peer.HandleCall(port, rosterService, c.changeRosterHere)
+	peer.HandleCall(port, claimService, c.claimHere)
+	peer.HandleCall(port, handOverService, c.handOverHere)
+	c.setRoster(o.Peers)
+	c.running.Go(c.reportLoop)
+	c.running.Go(c.balanceLoop)
+	return c, nil
+}
+
+// Name returns this node's.
+func (c *Cluster) Name() string { return c.options.Name }
+
+// Port is for the node's own services, such as forwarding.
+func (c *Cluster) Port() *peer.Port { return c.port }
+
+// Locate returns how to reach a node through Port.
+func (c *Cluster) Locate(name string) peer.Node { return c.locate(name) }
+
+// Advertise tells the other nodes where to send clients.
+func (c *Cluster) Advertise(a Addresses) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.own.Addresses = a
+	c.news.wake()
+}
+
+func (c *Cluster) addressesOf(node string) (a Addresses) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reports()[node].Addresses
+}
+
+// Join opens this node's replica of a group on options.Disk, which may be empty. If no node has the
+// group yet, one of them founds it once all have joined.
+func (c *Cluster) Join(name string, options broker.Options) (*Group, error) {
+	return c.join(name, options, false)
+}
+
+// Found is Join for a group whose name no other node knows yet. It needs only a majority.
+func (c *Cluster) Found(name string, options broker.Options) (*Group, error) {
+	return c.join(name, options, true)
+}
+
+func (c *Cluster) join(name string, options broker.Options, found bool) (*Group, error) {
+	g := &Group{cluster: c, name: name, options: options, logger: cmp.Or(options.Logger, c.options.Logger), openedAt: time.Now()}
+	g.inbox.woken = make(signal, 1)
+	g.ctx, g.stop = context.WithCancel(c.ctx)
+	err := g.open()
+	if err == nil && found {
+		err = g.found(nil)
+	}
+	if err != nil {
+		g.stop()
+		_ = g.closeReplica() // the first error says more
+		return nil, err
+	}
+	c.mu.Lock()
+	c.groups[name] = g
+	c.mu.Unlock()
+	g.publish()
+	g.running.Go(g.loop)
+	return g, nil
+}
+
+func (c *Cluster) group(name string) *Group {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.groups[name]
+}
+
+func (c *Cluster) forget(g *Group) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.groups, g.name)
+	delete(c.own.Replicas, g.name)
+}
+
+// current reports whether the roster can be trusted.
+func (c *Cluster) current() bool {
+	system := c.group(System)
+	return system != nil && system.places.get() != nil
+}
+
+func (c *Cluster) setRoster(roster []peer.Node) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.roster = roster
+	for _, node := range roster {
+		c.meet(node)
+	}
+}
+
+// tailShare is what a group may keep in its tail when the budget is spent.
+func (c *Cluster) tailShare() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.tails.Limit() / int64(max(len(c.groups), 1))
+}
+
+// Quorate returns an error if this node reaches no majority. Just after the start it cannot tell, and returns nil.
+func (c *Cluster) Quorate() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	reached := 0
+	for name := range c.reports() {
+		if inRoster(c.roster, name) {
+			reached++
+		}
+	}
+	if 2*reached > len(c.roster) || time.Since(c.startedAt) < limit.PeerSilence/2 {
+		return nil
+	}
+	return wire.Errorf(wire.NoLeader, "node %q reaches only %d of the cluster's %d nodes, which is no majority", c.options.Name, reached, len(c.roster))
+}
+
+// Failed ends, with the cause, when a replica's disk has failed. Only a restart recovers.
+func (c *Cluster) Failed() context.Context { return c.failed }
+
+// Close ends all connections to the other nodes.
+func (c *Cluster) Close() {
+	c.mu.Lock()
+	c.stop()
+	c.mu.Unlock()
+	c.running.Wait()
+	c.port.Close()
+}
+
+// sleep reports whether ctx outlasted the time.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"time"
+
+	"go.etcd.io/raft/v3"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// handOver passes leadership on in two steps. First the broker stops sequencing and answers all that
+// it has, so no outcome is left unknown. Then Raft transfers.
+type handOver struct {
+	to       uint64
+	deadline time.Time
+	started  bool // Raft is transferring
+}
+
+// startHandOver is for a named node or, with none, the fit one that leads fewest groups.
+func (g *Group) startHandOver(node string) error {
+	t := g.term
+	if t == nil || !t.ready {
+		return errDeposed
+	} else if t.handOver != nil {
+		return errChanging
+	}
+	s, loads := g.cluster.survey(g.name), g.cluster.loads()
+	var best member
+	for _, m := range g.members.Members {
+		load, willing := loads[m.Node]
+		fit := willing && m.Voter && m.ID != g.id && s.replicas[m.Node].Condition == whole && s.answers(m) && g.caughtUp(m.ID)
+		if fit && (m.Node == node || node == "" && (best.ID == 0 || load < loads[best.Node])) {
+			best = m
+		}
+	}
+	if best.ID == 0 {
+		return wire.Errorf(wire.Busy, "no such node is reachable and has caught up")
+	}
+	g.logger.Info("handing over", "to", best.Node)
+	t.handOver = &handOver{to: best.ID, deadline: time.Now().Add(limit.HandOver)}
+	g.pinned.Store(false)
+	g.publish()
+	g.broker.Yield()
+	g.propose(g.inbox.takeProposals())
+	return nil
+}
+
+func (g *Group) tendHandOver() error {
+	if g.term == nil || g.term.handOver == nil {
+		return nil
+	}
+	h, status := g.term.handOver, g.raft.BasicStatus()
+	switch late := time.Now().After(h.deadline); {
+	case status.RaftState != raft.StateLeader:
+	case !h.started && g.broker.Applied() == g.term.next-1:
+		h.started = true
+		g.raft.TransferLeader(h.to)
+	case (late || h.started) && status.LeadTransferee == raft.None:
+		g.logger.Warn("the handover failed, so this node leads on")
+		if err := g.advance(); err != nil || g.term == nil {
+			return err
+		}
+		if err := g.reopenBroker(); err != nil {
+			return err
+		}
+		g.takeLead()
+	}
+	return nil
+}

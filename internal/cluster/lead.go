@@ -1,0 +1,216 @@
+package cluster
+
+import (
+	"context"
+	"encoding/binary"
+	"sync"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/sluicemq/sluice/internal/broker"
+)
+
+// stalledAfter is how long acknowledgements wait for a follower that has stopped.
+const stalledAfter = 4 * tickInterval
+
+// term is one broker's time as the leader. The group's loop owns it.
+type term struct {
+	number uint64
+	first  uint64 // the index from which the entries are this term's
+	next   uint64 // of the next proposal
+	ready  bool   // the broker sequences
+	place  *Place // once clients may come
+
+	changing  bool // a membership entry is under way
+	handOver  *handOver
+	followers map[uint64]*follower
+
+	questions uint64                   // asked of the majority so far
+	waiting   map[uint64]chan struct{} // by question
+
+	ctx     context.Context // ends with the term
+	end     context.CancelCauseFunc
+	sending sync.WaitGroup // snapshots
+}
+
+type follower struct {
+	match    uint64
+	movedAt  time.Time
+	snapshot bool // is being sent
+}
+
+// takeLead starts a term once Raft has won it and its first entry is in the journal.
+func (g *Group) takeLead() {
+	status := g.raft.BasicStatus()
+	if g.term != nil || status.RaftState != raft.StateLeader {
+		return
+	} else if lastTerm, _ := g.tail.Term(g.tail.last()); lastTerm != status.GetTerm() {
+		return
+	}
+	t := &term{
+		number: status.GetTerm(), first: g.tail.last(), next: g.tail.last() + 1,
+		followers: map[uint64]*follower{}, waiting: map[uint64]chan struct{}{},
+	}
+	t.ctx, t.end = context.WithCancelCause(g.ctx)
+	g.term = t
+	g.broker.Lead(t.number, g.inbox.propose, func() {
+		g.inbox.run(func() {
+			t.ready = true
+			g.steer()
+		})
+	})
+}
+
+// resign ends the term, and so its clients' sessions.
+func (g *Group) resign() {
+	if t := g.term; t != nil {
+		g.term = nil
+		g.places.set(nil)
+		t.end(errDeposed)
+		t.sending.Wait()
+	}
+}
+
+// propose gives Raft what the broker has journalled. If Raft no longer leads it drops them, and
+// advance then closes the broker.
+func (g *Group) propose(entries []broker.Entry) {
+	if len(entries) == 0 {
+		return
+	}
+	if entries[0].Index != g.term.next {
+		panic("cluster: the journal and Raft disagree on the next index")
+	}
+	g.term.next += uint64(len(entries))
+	err := g.raft.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(g.id), Entries: toRaft(entries)})
+	if err != nil && g.raft.BasicStatus().RaftState == raft.StateLeader {
+		panic("cluster: a leader's proposal was dropped: " + err.Error())
+	}
+}
+
+// commit lets the broker apply and answer. While a follower that is working falls far behind, answers
+// wait for it, which slows publishers to its pace. Otherwise each burst would end in a snapshot.
+func (g *Group) commit() {
+	index, window := g.hardState.Commit, g.tail.budget.Limit()/2
+	if g.term != nil && g.tail.bytes() > window {
+		g.eachFollower(func(f *follower, _ uint64, p tracker.Progress) {
+			if !p.IsLearner && p.State != tracker.StateSnapshot && p.Match >= g.tail.base && time.Since(f.movedAt) < stalledAfter {
+				index = min(index, max(g.tail.advance(p.Match, window), p.Match+1))
+			}
+		})
+	}
+	g.broker.Commit(index)
+}
+
+func (g *Group) eachFollower(visit func(f *follower, id uint64, p tracker.Progress)) {
+	g.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		if id == g.id {
+			return
+		}
+		f := g.term.follower(id)
+		if f.match != p.Match {
+			f.match, f.movedAt = p.Match, time.Now()
+		}
+		visit(f, id, p)
+	})
+}
+
+func (t *term) follower(id uint64) *follower {
+	if t.followers[id] == nil {
+		t.followers[id] = &follower{}
+	}
+	return t.followers[id]
+}
+
+func (g *Group) leadingReport() *leadingReport {
+	commit := g.hardState.Commit
+	r := &leadingReport{Serving: g.term.place != nil && g.term.handOver == nil, Members: g.members, Everywhere: commit, Lags: map[string]uint64{}}
+	g.eachFollower(func(_ *follower, id uint64, p tracker.Progress) {
+		if m, ok := g.members.byID(id); ok && p.Match < commit {
+			r.Everywhere, r.Lags[m.Node] = min(r.Everywhere, p.Match), commit-p.Match
+		}
+	})
+	return r
+}
+
+// caughtUp reports whether a member takes entries as they come, and lacks few.
+func (g *Group) caughtUp(member uint64) (yes bool) {
+	g.eachFollower(func(_ *follower, id uint64, p tracker.Progress) {
+		if id == member {
+			yes = p.State == tracker.StateReplicate && g.tail.advance(p.Match, inFlightBytes) >= g.hardState.Commit
+		}
+	})
+	return yes
+}
+
+// askMajority has confirmed closed once a majority has said, after this call, that this node leads.
+// If it does not lead, those who wait hear that their term has ended.
+func (g *Group) askMajority(confirmed chan struct{}) {
+	if t := g.term; t != nil && confirmed != nil {
+		t.questions++
+		t.waiting[t.questions] = confirmed
+		g.raft.ReadIndex(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, t.number), t.questions))
+	}
+}
+
+// confirmed takes a nil term, since an answer can come after the end.
+func (t *term) confirmed(question []byte) {
+	if t != nil && binary.LittleEndian.Uint64(question) == t.number {
+		if number := binary.LittleEndian.Uint64(question[8:]); t.waiting[number] != nil {
+			close(t.waiting[number])
+			delete(t.waiting, number)
+		}
+	}
+}
+
+// steer is the leader's care for the group: it opens to clients, keeps the members in line with the
+// roster, and hands over if this node should not lead.
+func (g *Group) steer() {
+	t := g.term
+	if t == nil || !t.ready || t.handOver != nil || g.raft.BasicStatus().Applied < t.first {
+		return
+	}
+	if t.place == nil && !g.members.Forming {
+		t.place = &Place{Node: g.cluster.options.Name, Broker: g.broker, Context: t.ctx, term: t.number, inbox: &g.inbox}
+		g.logger.Info("leading", "term", t.number)
+		g.publish()
+	}
+	s := g.cluster.survey(g.name)
+	if g.name == System {
+		s.roster = g.members.Roster
+	} else if !g.cluster.current() {
+		return // the roster may be outdated
+	}
+	if !g.stands() || !inRoster(s.roster, s.self) {
+		if g.startHandOver("") == nil {
+			return
+		}
+	}
+	if next, ok := s.nextChange(g.members, g.id, g.caughtUp); ok {
+		_ = g.change(next) // it is found again at the next tick
+	}
+}
+
+// change proposes a membership, unless another is under way.
+func (g *Group) change(next change) error {
+	t := g.term
+	if t == nil || !t.ready || t.changing || g.raft.BasicStatus().Applied < t.first {
+		return errChanging
+	}
+	if err := g.broker.ChangeMembers(next.encode()); err != nil {
+		return err
+	}
+	t.changing = true
+	member, ok := next.result.byID(next.id)
+	if !ok {
+		member, _ = g.members.byID(next.id)
+	}
+	if what, ok := map[pb.ConfChangeType]string{
+		pb.ConfChangeAddLearnerNode: "a replica joins as a learner", pb.ConfChangeAddNode: "a replica has caught up and votes", pb.ConfChangeRemoveNode: "a replica leaves",
+	}[next.kind]; ok {
+		g.logger.Info(what, "node", member.Node)
+	}
+	return nil
+}

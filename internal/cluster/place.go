@@ -1,0 +1,159 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Place is where a group's clients are served, for one term.
+type Place struct {
+	Node string
+	// Broker is set if that is this node. It closes soon after Context ends.
+	Broker *broker.Broker
+	// Addresses are set if it is another.
+	Addresses
+	// Context ends when the node no longer leads, as far as this one can tell.
+	Context context.Context
+
+	term  uint64
+	inbox *inbox
+	end   context.CancelCauseFunc // of a remote place
+}
+
+// Confirm returns once a majority has said that this node still leads. What its broker shows then is
+// all that was acknowledged before the call.
+func (p *Place) Confirm() error {
+	select {
+	case <-p.inbox.confirm():
+	case <-p.Context.Done():
+	}
+	return context.Cause(p.Context)
+}
+
+// Copy is this node's broker in any role, for reading what it has applied.
+type Copy struct {
+	*broker.Broker
+	// Context ends just before the broker closes. Another may follow.
+	Context context.Context
+	end     context.CancelFunc
+}
+
+// places is what a group's loop tells other goroutines.
+type places struct {
+	mu      sync.Mutex // covers the rest
+	place   *Place
+	copy    *Copy
+	changed chan struct{} // closed when either changes
+
+	// These belong to the loop.
+	goal    uint64 // what the leader had applied at goalAt
+	goalAt  time.Time
+	freshAt time.Time // the last goalAt whose goal was reached
+}
+
+func (p *places) get() *Place {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.place
+}
+
+func (p *places) set(place *Place) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.place == place {
+		return
+	} else if p.place != nil && p.place.end != nil {
+		// The old leader may be handing over, and then still has answers to give.
+		old := p.place
+		time.AfterFunc(lastAnswersTime, func() { old.end(errDeposed) })
+	}
+	p.place = place
+	p.tell()
+}
+
+const lastAnswersTime = 500 * time.Millisecond
+
+func (p *places) setCopy(b *broker.Broker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.copy != nil {
+		p.copy.end()
+	}
+	if p.copy = nil; b != nil {
+		p.copy = &Copy{Broker: b}
+		p.copy.Context, p.copy.end = context.WithCancel(context.Background())
+	}
+	p.tell()
+}
+
+func (p *places) tell() {
+	if p.changed != nil {
+		close(p.changed)
+	}
+	p.changed = nil
+}
+
+func (p *places) look() (*Place, *Copy, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.changed == nil {
+		p.changed = make(chan struct{})
+	}
+	return p.place, p.copy, p.changed
+}
+
+// judge sets current while the replica has all that its leader had a short time ago.
+func (p *places) judge(follows bool, applied, leaderApplied uint64, current *atomic.Bool) {
+	if follows && (p.goalAt.IsZero() || applied >= leaderApplied) {
+		p.goal, p.goalAt = leaderApplied, time.Now()
+	}
+	if !p.goalAt.IsZero() && applied >= p.goal && follows {
+		p.freshAt, p.goalAt = p.goalAt, time.Time{}
+	}
+	current.Store(applied > 0 && time.Since(p.freshAt) < limit.LeaderWait)
+}
+
+func (g *Group) remotePlace(node string, term uint64) *Place {
+	p := &Place{Node: node, Addresses: g.cluster.addressesOf(node), term: term}
+	p.Context, p.end = context.WithCancelCause(g.ctx)
+	return p
+}
+
+// Leader returns where clients are served. It waits through an election, unless this node reaches
+// too few others for there to be one.
+func (g *Group) Leader(ctx context.Context) (*Place, error) {
+	for deadline := time.Now().Add(limit.LeaderWait); ; {
+		place, _, changed := g.places.look()
+		if place != nil && place.Context.Err() == nil {
+			return place, nil
+		} else if err := g.cluster.Quorate(); err != nil {
+			return nil, err
+		} else if time.Now().After(deadline) {
+			return nil, wire.Errorf(wire.NoLeader, "no leader was elected within %v", limit.LeaderWait)
+		}
+		select {
+		case <-changed:
+		case <-time.After(reportInterval):
+		case <-ctx.Done():
+			return nil, wire.Errorf(wire.NoLeader, "there is no leader yet")
+		case <-g.ctx.Done():
+			return nil, errClosing
+		}
+	}
+}
+
+// Copy returns this node's broker, or nil while it has none, and a channel that is closed when that
+// or the leader changes.
+func (g *Group) Copy() (*Copy, <-chan struct{}) {
+	_, local, changed := g.places.look()
+	return local, changed
+}
+
+// Current reports whether this node's copy has all that was committed a few seconds ago.
+func (g *Group) Current() bool { return g.current.Load() }

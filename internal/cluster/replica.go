@@ -1,0 +1,221 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/journal"
+	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/state"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Raft counts in ticks. An election starts after one to two seconds without a heartbeat.
+const (
+	heartbeatTicks = 2
+	electionTicks  = 20
+
+	messageBytes  = 1 << 20
+	inFlight      = 1_024
+	inFlightBytes = 16 << 20
+)
+
+// replica is one life of this node's copy of a group: from a start, a founding or a rebuilding to the
+// next. The group's loop owns it.
+type replica struct {
+	id        uint64
+	condition condition
+	members   membership        // as applied by Raft
+	nodes     map[uint64]string // where the replicas are that have sent something
+
+	// These are nil if the replica is broken or unclaimed.
+	raft   *raft.RawNode
+	tail   *tail
+	broker *broker.Broker
+
+	hardState journal.HardState
+	incoming  *incoming // while Raft decides on a snapshot
+	check     check
+}
+
+// open starts a replica on what the folder holds. Damage is no error, but a condition.
+func (g *Group) open() error {
+	g.replica = &replica{nodes: map[uint64]string{}}
+	err := g.load()
+	if wire.CodeOf(err) == wire.Damaged {
+		g.breakDown(err)
+		return nil
+	}
+	return err
+}
+
+func (g *Group) load() error {
+	d, self := g.options.Disk, identity{}
+	err := readRecord(d, identityName, &self)
+	claimed := err == nil
+	if !claimed && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	} else if claimed && self.Node != g.cluster.options.Name {
+		return fmt.Errorf("the data folder is that of node %q, not %q", self.Node, g.cluster.options.Name)
+	}
+	g.id = self.ID
+	if err := finishInstall(d); err != nil {
+		return err
+	}
+	if names, err := d.List(); err != nil {
+		return err
+	} else if claimed && !slices.Contains(names, state.FileName) {
+		return disk.Damage(state.FileName, 0, "the file is missing, though this is a replica")
+	}
+	if err := g.openBroker(); err != nil {
+		return err
+	}
+	log := g.broker.TakeLog()
+	if _, g.members, err = decodeChange(log.Checkpoint.Members); err != nil {
+		return err
+	}
+	switch empty := log.Checkpoint.Index == 0 && len(log.Entries) == 0; {
+	case empty && !claimed:
+		if err := g.claim(newID()); err != nil {
+			return err
+		}
+		fallthrough
+	case empty:
+		g.condition = blank
+	case claimed:
+		g.condition = whole
+	default:
+		g.condition = unclaimed
+		return g.closeBroker()
+	}
+	return g.startRaft(log)
+}
+
+// newID is small enough for any JSON reader to keep exact, and never 0.
+func newID() uint64 { return 1 + rand.Uint64N(1<<53-1) }
+
+func (g *Group) claim(id uint64) error {
+	g.id = id
+	return writeRecord(g.options.Disk, identityName, identity{id, g.cluster.options.Name})
+}
+
+func (g *Group) startRaft(log broker.Log) (err error) {
+	g.tail = newTail(log.Checkpoint, g.members, g.cluster.tails)
+	g.tail.add(toRaft(log.Entries))
+	if g.hardState = log.HardState; g.hardState.Term < log.Checkpoint.Term {
+		g.hardState = journal.HardState{Term: log.Checkpoint.Term} // of the founding
+	}
+	s := g.hardState
+	g.hardState.Commit = max(s.Commit, log.Checkpoint.Index)
+	must(g.tail.SetHardState(&pb.HardState{Term: &s.Term, Vote: &s.Vote, Commit: new(g.hardState.Commit)}))
+	g.raft, err = raft.NewRawNode(&raft.Config{
+		ID: g.id, Storage: g.tail, Applied: log.Checkpoint.Index, Logger: raftLogger(g.logger),
+		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true,
+		MaxSizePerMsg: messageBytes, MaxInflightMsgs: inFlight, MaxInflightBytes: inFlightBytes, MaxCommittedSizePerReady: 1 << 40,
+		AsyncStorageWrites: true, DisableProposalForwarding: true,
+		// Raft would turn a change that it doubts into an empty entry, which the journal does not have.
+		// Group.change lets only one be under way.
+		DisableConfChangeValidation: true,
+	})
+	return err
+}
+
+func (g *Group) openBroker() (err error) {
+	options := g.options
+	options.Replicated = true
+	if g.broker, err = broker.Open(options); err == nil {
+		g.places.setCopy(g.broker)
+	}
+	return err
+}
+
+// closeBroker syncs what the broker was given, so Raft hears of all of it.
+func (g *Group) closeBroker() error {
+	if g.broker == nil {
+		return nil
+	}
+	g.resign()
+	g.check.stop()
+	g.places.setCopy(nil)
+	err := g.broker.Close()
+	g.broker = nil
+	g.inbox.takeProposals()
+	return err
+}
+
+// reopenBroker makes a follower of a broker that has led. Entries that it journalled and Raft did
+// not take are as harmless as after a crash: the next ones that are stored replace them.
+func (g *Group) reopenBroker() error {
+	if err := g.closeBroker(); err != nil {
+		return err
+	}
+	if err := g.openBroker(); err != nil {
+		return err
+	}
+	g.broker.TakeLog()
+	return nil
+}
+
+func (g *Group) closeReplica() error {
+	if g.tail != nil {
+		g.tail.release()
+	}
+	g.raft, g.tail = nil, nil
+	return g.closeBroker()
+}
+
+func (g *Group) breakDown(cause error) {
+	g.logger.Error("this replica is damaged; it takes no part until it is rebuilt from the other nodes", "error", cause)
+	g.condition = broken
+	_ = g.closeReplica() // its files are given up anyway
+}
+
+// found makes a group of one from the folder's data. A crash on the way leaves that unclaimed.
+func (g *Group) found(roster []peer.Node) error {
+	id, options := newID(), g.options
+	first := membership{Lineage: newID(), Members: []member{{id, g.cluster.options.Name, true}}, Forming: true}
+	if g.name == System {
+		first.Roster = roster
+	}
+	if err := errors.Join(g.closeReplica(), removeSynced(options.Disk, identityName)); err != nil {
+		return err
+	}
+	options.Replicated = false
+	alone, err := broker.Open(options)
+	if err != nil {
+		return err
+	}
+	// Closing makes a checkpoint, so every other replica starts from a snapshot.
+	if err := errors.Join(alone.ChangeMembers(change{pb.ConfChangeAddNode, id, first}.encode()), alone.Close()); err != nil {
+		return err
+	}
+	if err := g.claim(id); err != nil {
+		return err
+	}
+	g.logger.Info("founded the group")
+	return g.open()
+}
+
+// rebuild starts anew as a blank replica, which the leader then fills.
+func (g *Group) rebuild() error {
+	if !g.staging.TryLock() {
+		return nil // it is tried again
+	}
+	defer g.staging.Unlock()
+	_ = g.closeReplica() // its files are given up anyway
+	prefix, err := setAside(g.options.Disk)
+	if err != nil {
+		return err
+	}
+	g.staging.forget()
+	g.logger.Warn("rebuilding this replica from the other nodes; its old files can be deleted afterwards", "files", prefix+"*")
+	return g.open()
+}

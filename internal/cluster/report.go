@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/peer"
+)
+
+const reportInterval = 250 * time.Millisecond
+
+// report is what a node tells all others, at intervals and when it changes in a way that matters. It
+// guides members and clients; no promise rests on its being current.
+type report struct {
+	Addresses
+	Leaving  bool                     `json:"leaving,omitempty"`
+	Replicas map[string]replicaReport `json:"replicas"`
+}
+
+// Addresses are where clients reach a node.
+type Addresses struct {
+	FLEP string `json:"flep,omitempty"`
+	HTTP string `json:"http,omitempty"`
+}
+
+type replicaReport struct {
+	ID        uint64         `json:"id"`
+	Condition condition      `json:"condition"`
+	Lineage   uint64         `json:"lineage,omitempty"`
+	Term      uint64         `json:"term,omitempty"`
+	Applied   uint64         `json:"applied,omitempty"`
+	Leading   *leadingReport `json:"leading,omitempty"`
+}
+
+type leadingReport struct {
+	Serving bool       `json:"serving"`
+	Members membership `json:"members"`
+	// Everywhere is the last entry that every member has.
+	Everywhere uint64            `json:"everywhere"`
+	Lags       map[string]uint64 `json:"lags,omitempty"` // committed entries that each node lacks
+}
+
+type condition string
+
+const (
+	blank condition = "blank" // it has no data yet
+	whole condition = "whole"
+	// damaged has stored messages that fail their check. It still takes entries, but neither votes nor leads.
+	damaged condition = "damaged"
+	// broken cannot be opened, or has lost entries that it confirmed. It takes no part.
+	broken condition = "broken"
+	// unclaimed has data that is not a replica's: a single node's, or a restored backup.
+	unclaimed condition = "unclaimed"
+)
+
+// neighbour is another node. Cluster.mu covers its fields.
+type neighbour struct {
+	// Entries go over bulk, so that a large one holds up no heartbeat.
+	control, bulk *peer.Link
+	address       string // as it gave it, or as the roster has it
+	report        report
+	heardAt       time.Time
+}
+
+func (n *neighbour) reachable() bool {
+	return n.control.Up() && time.Since(n.heardAt) < limit.PeerSilence/2
+}
+
+func (c *Cluster) reportLoop() {
+	ticker := time.NewTicker(reportInterval)
+	defer ticker.Stop()
+	for {
+		c.mu.Lock()
+		text, err := json.Marshal(c.own)
+		if err != nil {
+			panic(err)
+		}
+		for _, n := range c.neighbours {
+			n.control.Send(reportMessage(text))
+		}
+		c.mu.Unlock()
+		select {
+		case <-ticker.C:
+		case <-c.news:
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *Cluster) hear(from peer.Node, text []byte) error {
+	var r report
+	if err := json.Unmarshal(text, &r); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n := c.meet(from); n != nil {
+		n.address, n.report, n.heardAt = from.Address, r, time.Now()
+	}
+	return nil
+}
+
+// meet returns a neighbour, with links to it. It is nil for this node itself. The caller holds mu.
+func (c *Cluster) meet(node peer.Node) *neighbour {
+	n := c.neighbours[node.Name]
+	if n == nil && node.Name != c.options.Name && c.ctx.Err() == nil {
+		to := func() peer.Node { return c.locate(node.Name) }
+		n = &neighbour{control: c.port.NewLink(to, controlService), bulk: c.port.NewLink(to, bulkService), address: node.Address}
+		c.neighbours[node.Name] = n
+	}
+	return n
+}
+
+// locate prefers the address that the operator gave this node, since each may have its own route.
+func (c *Cluster) locate(name string) peer.Node {
+	for _, node := range c.options.Peers {
+		if node.Name == name {
+			return node
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n := c.neighbours[name]; n != nil {
+		return peer.Node{Name: name, Address: n.address}
+	}
+	return peer.Node{Name: name}
+}
+
+// reports returns those of the nodes that can be reached. The caller holds mu.
+func (c *Cluster) reports() map[string]report {
+	reports := map[string]report{c.options.Name: c.own}
+	for name, n := range c.neighbours {
+		if n.reachable() {
+			reports[name] = n.report
+		}
+	}
+	return reports
+}
+
+func (c *Cluster) survey(group string) survey {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := survey{self: c.options.Name, roster: c.roster, replicas: map[string]replicaReport{}}
+	for name, report := range c.reports() {
+		if r, ok := report.Replicas[group]; ok {
+			s.replicas[name] = r
+		}
+	}
+	return s
+}
+
+// announce records the state of one of this node's replicas.
+func (c *Cluster) announce(group string, r replicaReport) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := c.own.Replicas[group]
+	c.own.Replicas[group] = r
+	if old.ID != r.ID || old.Condition != r.Condition || old.serving() != r.serving() {
+		c.news.wake()
+	}
+}
+
+func (r replicaReport) serving() bool { return r.Leading != nil && r.Leading.Serving }
+
+// signal remembers that it was woken, once.
+type signal chan struct{}
+
+func (s signal) wake() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

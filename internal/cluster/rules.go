@@ -1,0 +1,122 @@
+package cluster
+
+import (
+	"slices"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/sluicemq/sluice/internal/peer"
+)
+
+// The rules in this file do no I/O and take no lock. They decide who is a member. Who leads, and what
+// is committed, is Raft's to decide.
+
+// survey is what a node knows of one group's replicas.
+type survey struct {
+	self   string
+	roster []peer.Node
+	// replicas has those on nodes that can be reached, this one included.
+	replicas map[string]replicaReport
+}
+
+// founds reports whether this node starts the group: only if every node has said that it has no part
+// in one, and this is the one with data of its own or, without such a node, the first by name.
+func (s survey) founds() bool {
+	var holders, names []string
+	for _, node := range s.roster {
+		switch s.replicas[node.Name].Condition {
+		case unclaimed:
+			holders = append(holders, node.Name)
+		case blank:
+		default:
+			return false
+		}
+		names = append(names, node.Name)
+	}
+	if len(holders) > 0 {
+		return slices.Equal(holders, []string{s.self})
+	}
+	return len(names) > 0 && slices.Min(names) == s.self
+}
+
+// answers reports whether a member takes part in commits.
+func (s survey) answers(m member) bool {
+	r := s.replicas[m.Node]
+	return r.ID == m.ID && (r.Condition == whole || r.Condition == damaged)
+}
+
+// nextChange is the leader's next step towards one whole voter on each node of the roster.
+func (s survey) nextChange(m membership, self uint64, caughtUp func(id uint64) bool) (next change, ok bool) {
+	for _, old := range m.Members {
+		if rest := m.without(old.ID); old.ID != self && s.mustGo(old, rest) {
+			return change{pb.ConfChangeRemoveNode, old.ID, rest}, true
+		}
+	}
+	joining := false
+	for _, node := range s.roster {
+		r := s.replicas[node.Name]
+		if r.Condition != blank && (r.Condition != whole || r.Lineage != m.Lineage) {
+			continue
+		}
+		switch existing, listed := m.onNode(node.Name); {
+		case !listed:
+			return change{pb.ConfChangeAddLearnerNode, r.ID, m.with(member{r.ID, node.Name, false})}, true
+		case !existing.Voter && existing.ID == r.ID && r.Condition == whole && caughtUp(r.ID):
+			return change{pb.ConfChangeAddNode, r.ID, m.with(member{r.ID, node.Name, true})}, true
+		case !existing.Voter:
+			joining = true
+		}
+	}
+	if m.Forming && !joining && 2*m.voters(nil) > len(s.roster) {
+		m.Forming = false
+		return change{pb.ConfChangeUpdateNode, self, m}, true
+	}
+	return next, false
+}
+
+// mustGo reports whether a member is to be removed now, which leaves rest.
+func (s survey) mustGo(m member, rest membership) bool {
+	r, reached := s.replicas[m.Node]
+	retired := !inRoster(s.roster, m.Node)
+	if lost := reached && (r.ID != m.ID || r.Condition == damaged || r.Condition == broken); !retired && !lost {
+		return false
+	}
+	// Replicas are rebuilt few enough at a time that a commit still takes half of the nodes.
+	quorum := rest.voters(nil)/2 + 1
+	return !m.Voter || rest.voters(s.answers) >= quorum && (retired || 2*quorum >= len(s.roster))
+}
+
+// discards reports whether this node's replica is to be set aside for a new one. That takes the word
+// of a leader that has the same data and no longer counts on this copy, so the last copy never goes.
+func (s survey) discards() bool {
+	own := s.replicas[s.self]
+	for _, r := range s.replicas {
+		if r.Leading == nil || r.Condition != whole {
+			continue
+		}
+		_, member := r.Leading.Members.byID(own.ID)
+		switch own.Condition {
+		case damaged, broken:
+			return !member && (own.Lineage == 0 || own.Lineage == r.Lineage)
+		case unclaimed:
+			return own.Lineage == r.Lineage
+		default:
+		}
+	}
+	return false
+}
+
+// leader returns the node that leads in the highest term, if it is open to clients.
+func (s survey) leader() (name string, r replicaReport) {
+	for other, report := range s.replicas {
+		if report.Leading != nil && report.Leading.Serving && report.Term > r.Term {
+			name, r = other, report
+		}
+	}
+	for _, report := range s.replicas {
+		if report.Term > r.Term && report.Lineage == r.Lineage && report.Leading != nil {
+			return "", replicaReport{}
+		}
+	}
+	return name, r
+}

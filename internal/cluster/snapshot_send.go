@@ -1,0 +1,131 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/peer"
+)
+
+// A snapshot travels in rounds, on a connection of its own:
+//
+//	leader: offer ─► replica: how much it has of each file ─► leader: the other bytes ─► replica: synced
+//
+// While one round is sent, the journal may move on beyond the tail. The next round then sends only
+// what has been added, as does one that follows a broken connection. A last offer has Raft's message.
+type offer struct {
+	Group   string        `json:"group"`
+	Replica uint64        `json:"replica"`
+	Boot    uint64        `json:"boot"` // within one, a file's name stands for the same bytes
+	Files   []offeredFile `json:"files,omitempty"`
+
+	Message    []byte `json:"message,omitempty"`
+	Generation uint64 `json:"generation,omitempty"`
+}
+
+type offeredFile struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+}
+
+const (
+	copyBytes = 256 << 10
+	// snapshotPatience outlasts a checkpoint on one side and a sync on the other.
+	snapshotPatience = limit.PeerCall
+)
+
+// startSnapshot answers Raft's wish to send m, which stands for a snapshot that is yet to be taken.
+func (g *Group) startSnapshot(node string, m *pb.Message) {
+	t, b, to := g.term, g.broker, m.GetTo()
+	if t == nil {
+		g.raft.ReportSnapshot(to, raft.SnapshotFailure)
+		return
+	}
+	f, storage := t.follower(to), g.tail.MemoryStorage
+	if f.snapshot {
+		return
+	}
+	f.snapshot = true
+	t.sending.Go(func() {
+		g.logger.Info("sending a snapshot", "to", node)
+		err := firstDamage(t.ctx, b) // or the copy would be damaged too
+		if err == nil {
+			err = g.sendSnapshot(t.ctx, b, storage, node, m)
+		}
+		status := raft.SnapshotFinish
+		if err != nil && t.ctx.Err() == nil {
+			status = raft.SnapshotFailure
+			g.logger.Warn("the snapshot did not arrive; it will be resumed", "to", node, "error", err)
+			g.inbox.run(func() { g.noteDamage(err) })
+			sleep(t.ctx, limit.PeerSilence/3)
+		}
+		g.inbox.run(func() {
+			if f.snapshot = false; g.term == t {
+				g.raft.ReportSnapshot(to, status)
+			}
+		})
+	})
+}
+
+func (g *Group) sendSnapshot(ctx context.Context, b *broker.Broker, log raft.Storage, node string, m *pb.Message) error {
+	secured, err := g.cluster.port.Dial(ctx, g.cluster.locate(node), snapshotService)
+	if err != nil {
+		return err
+	}
+	defer secured.NetConn().Close()
+	defer context.AfterFunc(ctx, func() { secured.NetConn().Close() })()
+	conn, o := peer.Watched{Conn: secured, Patience: snapshotPatience}, offer{Group: g.name, Replica: m.GetTo(), Boot: b.Boot()}
+	for range limit.SnapshotRounds {
+		s, err := b.Snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		err = sendFiles(conn, o, s.Files)
+		if s.Close(); err != nil {
+			return err
+		}
+		if _, err := log.Term(s.Index); errors.Is(err, raft.ErrCompacted) {
+			continue
+		}
+		_, members, err := decodeChange(s.Members)
+		if err != nil {
+			return err
+		}
+		m.Snapshot, o.Generation = &pb.Snapshot{Metadata: metadataOf(s.Position, members), Data: s.Members}, s.Generation
+		if o.Message, err = proto.Marshal(m); err != nil {
+			return err
+		}
+		if err := peer.Send(conn, o, nil); err != nil {
+			return err
+		}
+		return peer.Receive(conn, nil)
+	}
+	return errors.New("new messages come faster than the node takes them")
+}
+
+func sendFiles(conn io.ReadWriter, o offer, files []broker.SnapshotFile) error {
+	for _, f := range files {
+		o.Files = append(o.Files, offeredFile{f.Name, f.Size})
+	}
+	if err := peer.Send(conn, o, nil); err != nil {
+		return err
+	}
+	var has map[string]int64
+	if err := peer.Receive(conn, &has); err != nil {
+		return err
+	}
+	room := make([]byte, copyBytes)
+	for _, f := range files {
+		if _, err := io.CopyBuffer(conn, io.NewSectionReader(f, has[f.Name], f.Size-has[f.Name]), room); err != nil {
+			return err
+		}
+	}
+	return peer.Receive(conn, nil)
+}

@@ -1,0 +1,46 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// Status describes the cluster as this node sees it, each group by the name that it was joined with.
+func (c *Cluster) Status() wire.ClusterStatus {
+	status := wire.ClusterStatus{Node: c.options.Name, Majority: c.Quorate() == nil}
+	c.mu.Lock()
+	roster, reports, groups := c.roster, c.reports(), slices.Sorted(maps.Keys(c.groups))
+	c.mu.Unlock()
+	for _, node := range roster {
+		r, up := reports[node.Name]
+		status.Nodes = append(status.Nodes, wire.ClusterNode{Name: node.Name, Address: node.Address, FLEP: r.FLEP, HTTP: r.HTTP, Up: up})
+	}
+	for _, name := range groups {
+		status.Namespaces = append(status.Namespaces, c.survey(name).describe(name))
+	}
+	return status
+}
+
+func (s survey) describe(group string) wire.ClusterNamespace {
+	name, leader := s.leader()
+	described := wire.ClusterNamespace{Name: group, Leader: name, Term: leader.Term}
+	for _, node := range s.roster {
+		r := s.replicas[node.Name]
+		replica := wire.ClusterReplica{Node: node.Name, Role: "none", Condition: cmp.Or(string(r.Condition), "unreachable"), Applied: r.Applied}
+		if leader.Leading != nil {
+			if m, ok := leader.Leading.Members.onNode(node.Name); node.Name == name {
+				replica.Role = "leader"
+			} else if ok && m.Voter {
+				replica.Role = "follower"
+			} else if ok {
+				replica.Role = "learner"
+			}
+			replica.Lag = leader.Leading.Lags[node.Name]
+		}
+		described.Replicas = append(described.Replicas, replica)
+	}
+	return described
+}

@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"time"
+
+	"go.etcd.io/raft/v3"
+
+	"github.com/sluicemq/sluice/internal/limit"
+)
+
+const (
+	// loneWait gives a cluster the time to call a node that was told of no peers, before it founds its own.
+	loneWait = 5 * reportInterval
+	// campaignStagger keeps those who lose a leader in the same moment from splitting the vote.
+	campaignStagger = 2 * tickInterval
+)
+
+// tick lets time pass for Raft, and does what no message asks for.
+func (g *Group) tick() error {
+	if g.raft != nil {
+		if err := g.broker.Err(); err != nil {
+			return err
+		}
+		g.tickRaft()
+		g.tendCheck()
+		g.commit()
+		g.trimTail()
+		if err := g.tendHandOver(); err != nil {
+			return err
+		}
+	}
+	g.publish()
+	g.steer()
+	if g.condition == whole {
+		return nil
+	}
+	s := g.cluster.survey(g.name)
+	mayFound := g.name == System && (len(s.roster) > 1 || time.Since(g.openedAt) > loneWait) || g.name != System && g.cluster.current()
+	switch {
+	case mayFound && s.founds():
+		return g.found(s.roster)
+	case s.discards():
+		return g.rebuild()
+	case g.condition == unclaimed && time.Since(g.openedAt) > limit.PeerSilence && time.Since(g.complained) > time.Minute:
+		g.complained = time.Now()
+		g.logger.Warn("this node has data of its own, so it can found a cluster but not join one: it waits until all its peers run with empty data folders")
+	}
+	return nil
+}
+
+func (g *Group) tickRaft() {
+	status := g.raft.BasicStatus()
+	if status.RaftState == raft.StateLeader {
+		g.raft.Tick()
+		return
+	} else if !g.stands() {
+		g.raft.TickQuiesced() //nolint:staticcheck // the time must pass, or it would never vote against a dead leader
+		return
+	}
+	due := !g.campaignAt.IsZero() && time.Now().After(g.campaignAt)
+	if status.RaftState == raft.StateFollower && status.Lead == raft.None && (due || g.alone()) {
+		_ = g.raft.Campaign() // if it cannot, the usual timeout follows
+	} else {
+		g.raft.Tick()
+	}
+	if due {
+		g.campaignAt = time.Time{}
+	}
+}
+
+// suspectLeader starts an election early. If the leader is well, the others refuse the pre-vote.
+func (g *Group) suspectLeader(node string) {
+	if g.raft == nil {
+		return
+	}
+	leader, ok := g.members.byID(g.raft.BasicStatus().Lead)
+	if !ok || leader.Node != node {
+		return
+	}
+	_ = g.raft.ForgetLeader()
+	earlier := g.members.voters(func(m member) bool { return m.ID != leader.ID && m.ID < g.id })
+	g.campaignAt = time.Now().Add(tickInterval/5 + time.Duration(earlier)*campaignStagger)
+}
+
+// trimTail drops the entries that every member has and, while memory is short, also the oldest.
+func (g *Group) trimTail() {
+	index := uint64(0)
+	for _, r := range g.cluster.survey(g.name).replicas {
+		if r.Leading != nil && r.Lineage == g.members.Lineage {
+			index = max(index, r.Leading.Everywhere)
+		}
+	}
+	budget := g.tail.budget
+	if over := min(budget.Used()-budget.Limit(), g.tail.bytes()-g.cluster.tailShare()); over > 0 {
+		index = max(index, g.tail.advance(0, over)+1)
+	}
+	g.tail.forget(min(index, g.raft.BasicStatus().Applied, g.broker.Applied()))
+}
+
+// publish tells the other nodes, and this one's clients, how things stand.
+func (g *Group) publish() {
+	own := replicaReport{ID: g.id, Condition: g.condition, Lineage: g.members.Lineage, Term: g.hardState.Term}
+	if g.broker != nil {
+		own.Applied = g.broker.Applied()
+	}
+	if g.term != nil {
+		own.Leading = g.leadingReport()
+	}
+	g.cluster.announce(g.name, own)
+
+	name, leader := g.cluster.survey(g.name).leader()
+	switch old := g.places.get(); {
+	case own.serving():
+		g.places.set(g.term.place)
+	case name == "":
+		g.places.set(nil)
+	case old == nil || old.Node != name || old.term != leader.Term:
+		g.places.set(g.remotePlace(name, leader.Term))
+	}
+	if name != "" && g.name == System {
+		g.cluster.setRoster(leader.Leading.Members.Roster)
+	} else if g.name == System && g.members.Roster != nil {
+		g.cluster.setRoster(g.members.Roster)
+	}
+	g.places.judge(name != "" && g.condition != blank && own.Lineage == leader.Lineage && g.broker != nil, own.Applied, leader.Applied, &g.current)
+}

@@ -1,0 +1,28 @@
+package limit
+
+import "time"
+
+// Clusters.
+const (
+	ClusterNodes          = 9
+	NodeNameBytes         = 64
+	MinClusterSecretBytes = 16
+	// LeaderWait is how long a client waits for an election, on a node that reaches a majority.
+	LeaderWait = 5 * time.Second
+	// HandOver bounds a transfer of leadership, also that before a shutdown.
+	HandOver = 3 * time.Second
+	// VerifyWait is how long a starting node checks its data before it votes. The check then goes on.
+	VerifyWait = 5 * time.Second
+	// VerifyInterval is the time between two checks of a replica's data.
+	VerifyInterval = 24 * time.Hour
+	// SnapshotRounds bounds how often one catch-up sends what has been added while it was sending.
+	SnapshotRounds = 20
+
+	PeerSilence      = 3 * time.Second // also for a handshake
+	PeerCall         = 30 * time.Second
+	PeerHandshakes   = 1_024
+	PeerFrameBytes   = 256 << 20
+	PeerBacklogBytes = 64 << 20 // waiting for one link
+	// PeerMessages is how many may wait for one replica.
+	PeerMessages = 4_096
+)

@@ -1,0 +1,44 @@
+package testhistory
+
+import "testing"
+
+func TestLogCheckFindsEachFault(t *testing.T) {
+	for name, c := range map[string]struct {
+		then  func(*Log)
+		final []string
+		ok    bool
+	}{
+		"sound":        {func(h *Log) { h.Picked(Now(), "a", 0); h.Missed(Now(), 1) }, []string{"a"}, true},
+		"late unknown": {func(h *Log) { h.MaybePushed(Now(), "b"); h.Missed(Now(), 1) }, []string{"a", "b"}, true},
+		"lost":         {func(*Log) {}, nil, false},
+		"doubled":      {func(*Log) {}, []string{"a", "a"}, false},
+		"invented":     {func(*Log) {}, []string{"a", "x"}, false},
+		"stale read":   {func(h *Log) { h.Missed(Now()+1, 0) }, []string{"a"}, false},
+		"early read":   {func(h *Log) { h.Picked(Now(), "b", 1); h.MaybePushed(Now()+1000, "b") }, []string{"a", "b"}, false},
+	} {
+		var h Log
+		h.Pushed(0, "a", 0)
+		if c.then(&h); (h.Check(c.final) == nil) != c.ok {
+			t.Errorf("%s: the check gave %v", name, h.Check(c.final))
+		}
+	}
+}
+
+func TestQueueCheckFindsEachFault(t *testing.T) {
+	for name, then := range map[string]func(*Queue){
+		"sound":     func(h *Queue) { h.Delivered(Now()+1, "a", 1, true) },
+		"lost":      func(h *Queue) { h.Sending("b"); h.Stored("b") },
+		"invented":  func(h *Queue) { h.Delivered(Now(), "x", 2, false) },
+		"doubled":   func(h *Queue) { h.Delivered(Now(), "a", 2, true) },
+		"unflagged": func(h *Queue) { h.Delivered(Now()+1, "a", 1, false) },
+		"revived":   func(h *Queue) { h.Settled("a"); h.Delivered(Now()+1, "a", 1, true) },
+	} {
+		var h Queue
+		h.Sending("a")
+		h.Stored("a")
+		h.Delivered(0, "a", 1, false)
+		if then(&h); (h.Check() == nil) != (name == "sound") {
+			t.Errorf("%s: the check gave %v", name, h.Check())
+		}
+	}
+}
