@@ -18,7 +18,7 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	own, err := dial(ctx, &c.options, control.address, "") // so that the broker lets go of its files with it
+	own, err := dial(ctx, &c.options, control.entrance, "") // so that the broker lets go of its files with it
 	if err != nil {
 		return err
 	}

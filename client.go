@@ -16,8 +16,9 @@ import (
 // use, and one is enough for most programs. It runs until [Client.Close], or until it gives up
 // reconnecting.
 type Client struct {
-	options   options
-	addresses []string
+	options options
+	// entrances are the hosts that were given, and then those of their cluster. The supervisor owns them.
+	entrances []entrance
 	producer  string
 	publisher *publisher
 	inbox     inbox
@@ -56,7 +57,6 @@ func Connect(ctx context.Context, hosts string, opts ...Option) (*Client, error)
 	o.secure = o.secure || anyTLS
 	c := &Client{
 		options:   o,
-		addresses: addresses,
 		producer:  rand.Text(),
 		publisher: newPublisher(o.windowMessages, o.windowBytes),
 		inbox:     newInbox(),
@@ -65,6 +65,12 @@ func Connect(ctx context.Context, hosts string, opts ...Option) (*Client, error)
 		done:      make(chan struct{}),
 		receivers: map[*receiver]struct{}{},
 		temporary: map[string]QueueConfig{},
+	}
+	for _, address := range addresses {
+		c.entrances = append(c.entrances, entrance{address: address})
+	}
+	if o.thisNode {
+		c.producer = ""
 	}
 	if o.serial {
 		c.turns = make(chan struct{}, 1)

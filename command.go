@@ -43,7 +43,7 @@ func (c *Client) persist(ctx context.Context, attempt func(*conn) error) error {
 
 // interrupted reports whether err says that the connection has ended, or is about to.
 func interrupted(err error) bool {
-	return errors.Is(err, ErrDisconnected) || errors.Is(err, ErrClosing)
+	return errors.Is(err, ErrDisconnected) || errors.Is(err, ErrClosing) || errors.Is(err, ErrNotLeader)
 }
 
 // query runs a command that changes nothing, and decodes its JSON answer.

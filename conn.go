@@ -18,9 +18,9 @@ import (
 // conn is one connection to the broker. It pairs answers with commands and hands pushes to flows.
 // Its goroutines run no user code, and stop after fail; the client's supervisor waits for them.
 type conn struct {
-	socket  net.Conn
-	address string
-	info    wire.SessionInfo
+	socket net.Conn
+	entrance
+	info wire.SessionInfo
 
 	// life ends with the connection, and its cause says why.
 	life       context.Context
@@ -72,7 +72,8 @@ func (m mailbox) answer(reply wire.Reply) error {
 var pingCommand = wire.AppendCommand(nil, "PING")
 
 // dial connects and opens a session.
-func dial(ctx context.Context, o *options, address, producer string) (*conn, error) {
+func dial(ctx context.Context, o *options, to entrance, producer string) (*conn, error) {
+	address := to.address
 	token, err := o.currentToken(ctx)
 	if err != nil {
 		return nil, err
@@ -81,7 +82,7 @@ func dial(ctx context.Context, o *options, address, producer string) (*conn, err
 	if err != nil {
 		return nil, markRefusal(err)
 	}
-	c := &conn{socket: socket, address: address, queued: newBell(), flows: map[int64]*flow{}}
+	c := &conn{socket: socket, entrance: to, queued: newBell(), flows: map[int64]*flow{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.goroutines.Go(func() { c.fail(c.readReplies()) })
 	c.goroutines.Go(c.writeQueued)
@@ -93,7 +94,7 @@ func dial(ctx context.Context, o *options, address, producer string) (*conn, err
 		Version: wire.Version, Name: o.name, Producer: producer,
 		Namespace: o.namespace, User: o.user, Password: o.password, Token: token,
 		KeepaliveMs: wire.Milliseconds(o.keepalive), KeepaliveLimit: o.keepaliveLimit,
-		QueueDefaults: defaults,
+		QueueDefaults: defaults, Route: to.route, Cluster: to.cluster,
 	})))
 	if err == nil {
 		err = decodeJSON(reply, &c.info)

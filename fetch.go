@@ -67,7 +67,7 @@ func (c *Client) take(ctx context.Context, queue, options string, until time.Tim
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	own, err := c.fetchers.borrow(ctx, c, control.address)
+	own, err := c.fetchers.borrow(ctx, c, control.entrance)
 	if err != nil {
 		return wire.Reply{}, err
 	}
@@ -101,14 +101,14 @@ type fetchers struct {
 	closed   bool
 }
 
-func (p *fetchers) borrow(ctx context.Context, c *Client, address string) (own *conn, err error) {
+func (p *fetchers) borrow(ctx context.Context, c *Client, to entrance) (own *conn, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.borrowed >= limit.ClientFetches {
 		return nil, refuse(wire.Limit, "the client has %d fetches in progress, which is the limit", limit.ClientFetches)
 	}
 	p.idle = slices.DeleteFunc(p.idle, func(idle *conn) bool {
-		if idle.address != address {
+		if idle.entrance != to {
 			idle.fail(ErrClosed)
 		}
 		return idle.err() != nil
@@ -118,7 +118,7 @@ func (p *fetchers) borrow(ctx context.Context, c *Client, address string) (own *
 		own, p.idle = p.idle[last], p.idle[:last]
 	} else {
 		p.mu.Unlock()
-		own, err = dialForFetch(ctx, c, address)
+		own, err = dialForFetch(ctx, c, to)
 		p.mu.Lock()
 	}
 	if err == nil && p.closed {
@@ -137,12 +137,12 @@ func (p *fetchers) borrow(ctx context.Context, c *Client, address string) (own *
 }
 
 // dialForFetch returns ErrDisconnected for any failure but the broker's refusal, to be tried again.
-func dialForFetch(ctx context.Context, c *Client, address string) (*conn, error) {
+func dialForFetch(ctx context.Context, c *Client, to entrance) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.options.connectTimeout)
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
-	own, err := dial(ctx, &c.options, address, "")
-	if refusal, refused := errors.AsType[*Error](err); refused {
+	own, err := dial(ctx, &c.options, to, "")
+	if refusal, refused := errors.AsType[*Error](err); refused && refusal.Code != wire.Moved.String() {
 		return nil, refusal
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDisconnected, err)

@@ -16,7 +16,7 @@ const lastAnswersWait = 250 * time.Millisecond
 
 // link is the two connections to one broker. The supervisor owns it.
 type link struct {
-	host                int // indexes the client's addresses
+	host                int // indexes the client's entrances
 	control, publishing *conn
 	since               time.Time // of the latest dial
 }
@@ -34,8 +34,13 @@ func (c *Client) supervise(l *link) {
 		}
 		c.emit(Event{Kind: Reconnecting, Addr: l.control.address, Err: lost})
 		c.pace(c.life, l.since)
-		// The same host comes first, as it is the one that knows what it has stored.
-		next, err := c.connect(c.life, l.host, c.options.reconnectRetries)
+		// The same host comes first, as it is the one that knows what it has stored. In a cluster all
+		// know, and that one is the least likely to answer.
+		first := l.host
+		if l.control.info.Cluster != 0 && c.entrances[first].address == l.control.address && !c.options.thisNode {
+			first++
+		}
+		next, err := c.connect(c.life, first, c.options.reconnectRetries)
 		if err != nil {
 			c.end(fmt.Errorf("%w: it gave up reconnecting: %w", ErrClosed, err))
 			break
@@ -80,7 +85,7 @@ func (c *Client) hold(l *link) (cause error) {
 func (c *Client) replacePublishing(l *link) error {
 	lost := l.publishing.err()
 	c.publisher.detach(lost)
-	if errors.Is(lost, ErrNoAuth) || errors.Is(lost, ErrClosing) {
+	if errors.Is(lost, ErrNoAuth) || errors.Is(lost, ErrClosing) || errors.Is(lost, ErrNotLeader) {
 		// The other connection is withdrawn too, but is first owed the answer to the command that
 		// did it. That may hold a new token, which is told only once.
 		ctx, cancel := context.WithTimeout(c.life, limit.Farewell)
@@ -98,7 +103,7 @@ func (c *Client) replacePublishing(l *link) error {
 	}
 	ctx, cancelDial := context.WithTimeout(ctx, c.options.connectTimeout)
 	defer cancelDial()
-	publishing, err := dial(ctx, &c.options, l.control.address, c.producer)
+	publishing, err := dial(ctx, &c.options, l.control.entrance, c.producer)
 	if err != nil {
 		return lost
 	}
@@ -124,9 +129,9 @@ func (c *Client) pace(ctx context.Context, last time.Time) {
 func (c *Client) connect(ctx context.Context, first, passes int) (*link, error) {
 	for pass := 1; ; pass++ {
 		var failures error
-		for i := range c.addresses {
+		for i := range c.entrances {
 			c.publisher.expire()
-			l, err := c.establish(ctx, (first+i)%len(c.addresses))
+			l, err := c.establish(ctx, (first+i)%len(c.entrances))
 			if err == nil {
 				return l, nil
 			}
@@ -149,11 +154,11 @@ func (c *Client) connect(ctx context.Context, first, passes int) (*link, error) 
 func (c *Client) establish(ctx context.Context, host int) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.options.connectTimeout)
 	defer cancel()
-	control, err := dial(ctx, &c.options, c.addresses[host], "")
+	control, err := c.enter(ctx, c.entrances[host])
 	if err != nil {
 		return nil, err
 	}
-	publishing, err := dial(ctx, &c.options, c.addresses[host], c.producer)
+	publishing, err := dial(ctx, &c.options, control.entrance, c.producer)
 	if err != nil {
 		control.close(err)
 		return nil, err
@@ -167,6 +172,7 @@ func (c *Client) establish(ctx context.Context, host int) (*link, error) {
 		publishing.close(err)
 		return nil, fmt.Errorf("subscribe again at %s: %w", control.address, err)
 	}
+	c.learn(control.info)
 	c.publisher.attach(publishing)
 	c.mu.Lock()
 	defer c.mu.Unlock()

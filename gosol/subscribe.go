@@ -43,7 +43,7 @@ func SubscribeTopic(s SESSION, topic string) error {
 // set forgets a subscription that turns out to have ended, which ErrCB hears of.
 func (t *topics) set(patterns []string) error {
 	err := t.live.SetPatterns(ctx, patterns...)
-	if err != nil && (t.live.Err() != nil || errors.Is(err, sluice.ErrDisconnected) || errors.Is(err, sluice.ErrClosing)) {
+	if err != nil && (t.live.Err() != nil || errors.Is(err, sluice.ErrDisconnected) || errors.Is(err, sluice.ErrClosing) || errors.Is(err, sluice.ErrNotLeader)) {
 		t.live, err = nil, nil
 	}
 	return err

@@ -35,6 +35,9 @@ func (s *Server) newMonitor(options Options) *monitor.Monitor {
 	if s.jobs != nil {
 		o.JobStats = s.jobs.stats
 	}
+	if s.member != nil {
+		o.Parts = append(o.Parts, monitor.ClusterPart(s.node))
+	}
 	return monitor.New(o)
 }
 
@@ -47,8 +50,9 @@ func (s *Server) serve(listeners []net.Listener, options Options) (stop func()) 
 	sockets := ws.NewHandler(nil)
 	buffered := siq.NewHandler(s.node, siq.Options{Logger: options.Logger, BatchSize: options.BatchSize})
 	api := httpapi.New(s.node, httpapi.Options{Status: s.monitor.Status})
+	routedAPI, routedBuffered, stopRouting := s.member.route(s.node, api, buffered, options.Logger)
 	s.front.open(handlers{
-		api: api, buffered: buffered,
+		api: routedAPI, buffered: routedBuffered,
 		flep: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if login, err := web.LoginOf(r, "websocket"); err != nil {
 				web.Refuse(w, r, err)
@@ -56,7 +60,7 @@ func (s *Server) serve(listeners []net.Listener, options Options) (stop func()) 
 				commands.ServeConnAs(socket, login)
 			}
 		}),
-		monitor: s.monitor.Handler(func(r *http.Request) (*node.Session, error) { return web.LogIn(s.node, r, "http") }),
+		monitor: s.monitor.Handler(func(r *http.Request) (*node.Session, error) { return web.Identify(s.node, r, "http") }),
 	})
 	for _, listener := range listeners {
 		commands.Serve(listener)
@@ -65,6 +69,7 @@ func (s *Server) serve(listeners []net.Listener, options Options) (stop func()) 
 		// Side by side, so that their waits for slow clients do not add up.
 		var closing sync.WaitGroup
 		api.Close()
+		closing.Go(stopRouting)
 		closing.Go(s.front.Close)
 		closing.Go(buffered.Close)
 		closing.Go(s.jobs.close)

@@ -48,12 +48,19 @@ func (d Declaration) Check() error {
 
 func (d Declaration) namespace() string { return cmp.Or(d.Namespace, wire.DefaultNamespace) }
 
-// declare obeys options.Declare. It checks all of them before it obeys any.
-func declare(n *node.Node, options Options) error {
-	for i, d := range options.Declare {
+func checkDeclarations(all []Declaration) error {
+	for i, d := range all {
 		if err := d.Check(); err != nil {
 			return fmt.Errorf("declaration %d: %w", i+1, err)
 		}
+	}
+	return nil
+}
+
+// declare obeys options.Declare. It checks all of them before it obeys any.
+func declare(n *node.Node, options Options) error {
+	if err := checkDeclarations(options.Declare); err != nil {
+		return err
 	}
 	for _, d := range options.Declare {
 		if err := d.obey(n, options.Logger.With("namespace", d.namespace())); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/internal/jobs"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -34,8 +35,10 @@ type jobPorts struct {
 // openJobPorts binds the job ports, and serves nothing yet. options.Logger must be set.
 func openJobPorts(options Options) (*jobPorts, error) {
 	o := options.Jobs
-	if err := o.check(); err != nil || o.Off {
+	if err := o.check(); err != nil || o.Off && options.Cluster.Node == "" {
 		return nil, err
+	} else if o.Off {
+		return &jobPorts{options: o, logger: options.Logger}, nil // for what other nodes forward
 	}
 	if o.TLS && options.TLS.CertFile == "" {
 		return nil, errors.New("TLS on the jobs' WebSocket needs the server's certificate and key")
@@ -121,7 +124,12 @@ func (p *jobPorts) serve(n *node.Node, config *tls.Config) {
 	if p == nil {
 		return
 	}
+	var peers *peer.Port
+	if c := n.Cluster(); c != nil {
+		peers = c.Port()
+	}
 	p.adapter = jobs.NewServer(jobs.Options{
+		Peers:           peers,
 		Open:            func() (jobs.Session, error) { return n.JobSession(context.Background()) },
 		Budget:          n.FrameBudget(),
 		ReportBytes:     min(limit.JobReportBytes, n.MaxMessageBytes()),

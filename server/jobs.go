@@ -85,7 +85,7 @@ func (s *Server) NewJob(input []byte) (id string, withFields []byte, err error) 
 }
 
 func (p *jobPorts) addrs() JobAddrs {
-	if p == nil {
+	if p == nil || p.options.Off {
 		return JobAddrs{}
 	}
 	return JobAddrs{
@@ -99,7 +99,7 @@ func (p *jobPorts) addrs() JobAddrs {
 
 // told returns what jobs are told.
 func (p *jobPorts) told() wire.JobPorts {
-	if p == nil {
+	if p == nil || p.options.Off {
 		return wire.JobPorts{}
 	}
 	udp, tcp := p.udp[0].LocalAddr().(*net.UDPAddr), p.tcp[0].Addr().(*net.TCPAddr)

@@ -89,6 +89,8 @@ func exposedAmong(addresses ...string) (string, error) {
 func (s *Server) checkExposure(exposed string, options Options) error {
 	switch users := s.node.HasUsers(); {
 	case exposed == "":
+	case !users && !options.AllowAnonymous && s.member != nil:
+		options.Logger.Warn("this node knows of no users yet, and lets nobody in until the cluster has one", "address", exposed)
 	case !users && !options.AllowAnonymous:
 		return fmt.Errorf("this broker has no users, so whoever can reach %s could read, publish and delete: "+
 			"first add one with `sluice user add NAME --data DIR`, or allow that with --allow-anonymous (Options.AllowAnonymous)", exposed)

@@ -29,9 +29,9 @@ func storageOf(options Options) (disk.Tree, error) {
 }
 
 // openNode recovers the stored data.
-func openNode(storage disk.Tree, requireUsers bool, options Options) (*node.Node, error) {
+func openNode(brokers node.Brokers, requireUsers bool, options Options) (*node.Node, error) {
 	return node.Open(node.Options{
-		Brokers:       node.NewBrokers(storage),
+		Brokers:       brokers,
 		MaxNamespaces: options.MaxNamespaces,
 		RequireUsers:  requireUsers,
 		Broker: broker.Options{

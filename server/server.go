@@ -76,6 +76,8 @@ type Options struct {
 	MaxNamespaces int
 	// Declare lists the queues, logs and caches that Start makes, or updates to match.
 	Declare []Declaration
+	// Cluster makes this server one node of a cluster.
+	Cluster ClusterOptions
 	// Version is what the status and the metrics give as the broker's version.
 	Version string
 }
@@ -85,6 +87,7 @@ type Server struct {
 	addr, httpAddr string
 
 	node    *node.Node
+	member  *member        // nil outside a cluster
 	certs   *secure.Keeper // nil without TLS
 	monitor *monitor.Monitor
 	front   *front
@@ -125,6 +128,7 @@ func startOn(storage disk.Tree, options Options) (*Server, error) {
 	}
 	s.close = sync.OnceValue(func() error {
 		s.monitor.Drain()
+		s.member.leave()
 		s.node.Drain()
 		stop()
 		return s.release()
@@ -158,11 +162,20 @@ func (s *Server) recover(storage disk.Tree, options Options) error {
 	}
 	storage, stop := reportProgress(storage, progressInterval, options.Logger)
 	defer stop()
-	if s.node, err = openNode(storage, exposed != "" && !options.AllowAnonymous, options); err != nil {
+	brokers := node.NewBrokers(storage)
+	if s.member, err = joinCluster(options); err != nil {
+		return err
+	} else if s.member != nil {
+		brokers = node.NewReplicatedBrokers(s.member.Cluster, storage)
+	}
+	if s.node, err = openNode(brokers, exposed != "" && !options.AllowAnonymous, options); err != nil {
 		return err
 	}
 	if err = s.checkExposure(exposed, options); err != nil {
 		return err
+	}
+	if s.member != nil {
+		return s.member.declare(s.node, options)
 	}
 	return declare(s.node, options)
 }
@@ -177,6 +190,7 @@ func (s *Server) openPorts(options Options) (stop func(), err error) {
 		return nil, err
 	}
 	s.addr = listeners[0].Addr().String()
+	defer s.member.advertise(s.addr, s.httpAddr)
 	return s.serve(s.encrypt(listeners, plainFLEPAnswer, options.Logger), options), nil
 }
 
@@ -185,7 +199,8 @@ func (s *Server) release() error {
 	if s.certs != nil {
 		s.certs.Close()
 	}
-	if s.node == nil {
+	defer s.member.close()
+	if s.member.stopDeclaring(); s.node == nil {
 		return nil
 	}
 	return s.node.Close()

@@ -22,7 +22,8 @@ var gate sync.Mutex
 
 // pass calls produce once the process has room for a frame with a message of size bytes. Without
 // that, every receiver that does not read would hold its own copy of a largest message.
-func (b *Broker) pass(size int, produce func() (*buffer.Buffer, error)) (*buffer.Buffer, error) {
+func (b *Broker) pass(size int, produce func() (*buffer.Buffer, error)) (frame *buffer.Buffer, err error) {
+	defer func() { b.noteDamage(err) }()
 	if size <= buffer.LargeBytes {
 		return b.counters.deliver(produce())
 	}
@@ -37,7 +38,7 @@ func (b *Broker) pass(size int, produce func() (*buffer.Buffer, error)) (*buffer
 		}
 	}
 	give := sync.OnceFunc(func() { buffer.CountOutput(size, -1) })
-	frame, err := b.counters.deliver(produce())
+	frame, err = b.counters.deliver(produce())
 	if frame == nil || len(frame.B) <= buffer.LargeBytes {
 		give()
 	} else {

@@ -163,20 +163,23 @@ func (t *jobTender) merge(tick int) {
 	if !merged.Blocked && (!merged.Unsaved || after == t.askedAfter) {
 		return
 	}
-	t.startChange(func() error {
+	// What cannot be journalled now is found again at the next tick. A follower gets the leader's.
+	_ = t.submitChange(maxClosed, func() error {
 		t.changeJobs(job.Save())
-		if t.askedAfter = after; merged.Blocked && len(t.pipeline.closed) == 0 {
-			t.submit(step{})
-			t.roll(0, false)
-		}
+		t.askedAfter = after
 		return nil
-	}, func(error) {}) // what cannot be journalled now is found again at the next tick
+	})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if merged.Blocked && t.refusal == nil && len(t.pipeline.closed) == 0 && !t.journal.Blank() {
+		t.roll(0, false)
+	}
 }
 
 // expireJobs reports whether there may be more to do at once.
 func (b *Broker) expireJobs() (more bool) {
 	// What cannot be journalled now is found again at the next tick.
-	_ = b.change(func() error {
+	_ = b.chore(func() error {
 		now := b.options.Now().UnixNano()
 		b.overlay.jobs.Age() // the last call waited until all before it was applied
 		b.changeJobs(b.overlay.jobs.CloseQuestions(now, now))

@@ -78,6 +78,7 @@ type step struct {
 
 	done     func(outcomes []byte, err error)
 	outcomes []byte
+	chore    bool // no client hears of done
 }
 
 func (p *pipeline) init(mu *sync.Mutex) { p.work.L, p.room.L = mu, mu }
@@ -128,20 +129,27 @@ func (b *Broker) waitForRoom(maxClosed int) error {
 
 // change lets decide add to the entries, and waits until they are applied. If decide fails, it must
 // have added nothing.
-func (b *Broker) change(decide func() error) error {
+func (b *Broker) change(decide func() error) error { return b.awaitChange(decide, false) }
+
+// chore is change for the broker's own work, which is often none.
+func (b *Broker) chore(decide func() error) error { return b.awaitChange(decide, true) }
+
+func (b *Broker) awaitChange(decide func() error, chore bool) error {
 	result := make(chan error, 1)
-	b.startChange(decide, func(err error) { result <- err })
+	b.begin(decide, chore, func(err error) { result <- err })
 	return <-result
 }
 
 // startChange is change that calls done instead of waiting. done must not block.
-func (b *Broker) startChange(decide func() error, done func(error)) {
+func (b *Broker) startChange(decide func() error, done func(error)) { b.begin(decide, false, done) }
+
+func (b *Broker) begin(decide func() error, chore bool, done func(error)) {
 	b.mu.Lock()
 	verdict := b.waitForRoom(maxClosed)
 	answerNow := verdict != nil
 	if verdict == nil {
 		verdict = decide()
-		answerNow = b.submit(step{done: func(_ []byte, err error) {
+		answerNow = b.submit(step{chore: chore, done: func(_ []byte, err error) {
 			if err == nil {
 				err = verdict
 			}
@@ -159,7 +167,7 @@ func (b *Broker) startChange(decide func() error, done func(error)) {
 func (b *Broker) submit(answer step) (answerNow bool) {
 	p := &b.pipeline
 	// A leader may have been deposed without knowing. Only a commit shows that its answer holds.
-	if !p.durable.empty() || answer.done != nil && b.options.Replicated && b.overlay.leading {
+	if !p.durable.empty() || answer.done != nil && !answer.chore && b.options.Replicated && b.overlay.leading {
 		b.appendEntry()
 	}
 	if !p.volatile.empty() {

@@ -49,6 +49,7 @@ func (b *Broker) tendLoop() {
 			if code := wire.CodeOf(moveErr); code != wire.DiskFull && code != wire.Full { // the queue knows of those
 				err = errors.Join(err, moveErr)
 			}
+			b.noteDamage(err)
 			if code := wire.CodeOf(err); (code == wire.Damaged || code == wire.Limit) && time.Since(complained) > time.Minute {
 				complained = time.Now()
 				b.options.Logger.Error("a queue cannot move on", "queue", q.Name(), "error", err)

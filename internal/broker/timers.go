@@ -142,7 +142,7 @@ func (b *Broker) expire(t *ticks) {
 		return
 	}
 	// What cannot be journalled now is found again at the next tick.
-	_ = b.change(func() error {
+	_ = b.chore(func() error {
 		for name, trim := range trims {
 			if target := b.overlay.targets[name]; target != nil && target.ID == trim.id {
 				b.pipeline.entryFor(target).change(trim.id, trim.change)

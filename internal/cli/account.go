@@ -56,7 +56,7 @@ func (a *app) accountsCommand(cmd *cobra.Command, run accountsAction) *cobra.Com
 // connectOnce is for a change that may end the command's own login. The answer tells how the change
 // went, so what becomes of the connection afterwards is no news.
 func (a *app) connectOnce(ctx context.Context) (*sluice.Client, error) {
-	return a.connect(ctx, false, sluice.WithReconnectRetries(0), sluice.WithEventHandler(func(sluice.Event) {}))
+	return a.connect(ctx, false, sluice.WithThisNode(), sluice.WithReconnectRetries(0), sluice.WithEventHandler(func(sluice.Event) {}))
 }
 
 // inFolder opens a data folder, which only one process can do at a time.

@@ -14,13 +14,13 @@ import (
 )
 
 // usablePorts returns the broker's job ports, or none if they lead from here to no job of the client's.
-func usablePorts(ctx context.Context, client *sluice.Client) (wire.JobPorts, error) {
+func usablePorts(ctx context.Context, client *sluice.Client) (ports wire.JobPorts, clustered bool, err error) {
 	status, err := client.Status(ctx)
 	host, _, _ := net.SplitHostPort(client.Addr())
 	if status.Namespace != wire.DefaultNamespace || isThisMachine(status.JobPorts.UDPHost) && !isThisMachine(host) {
-		return wire.JobPorts{}, err
+		return ports, false, err
 	}
-	return status.JobPorts, err
+	return status.JobPorts, status.NodeName != "", err
 }
 
 func isThisMachine(host string) bool {
@@ -29,12 +29,13 @@ func isThisMachine(host string) bool {
 }
 
 // choosePorts gives the program the broker's ports if it can. Where those are of no use, or close
-// each time a shared broker moves, the runner takes the datagrams itself.
+// each time a shared broker moves or with one node of a cluster, the runner takes the datagrams itself.
 func (r *jobRunner) choosePorts(ctx context.Context, shared *sharedBroker) (closePorts func(), err error) {
-	if r.ports, err = usablePorts(ctx, r.client); err != nil {
+	var clustered bool
+	if r.ports, clustered, err = usablePorts(ctx, r.client); err != nil {
 		return nil, err
 	}
-	moves := shared != nil && isThisMachine(r.ports.UDPHost) && shared.options.Jobs.PathPrefix == ""
+	moves := clustered || shared != nil && isThisMachine(r.ports.UDPHost) && shared.options.Jobs.PathPrefix == ""
 	if !r.relay && !moves && r.ports.UDPPort != 0 {
 		return func() {}, nil
 	}

@@ -56,7 +56,7 @@ func newApp() *app {
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print no progress or summaries, only warnings and errors")
 	a.root.AddCommand(a.serveCommand(), a.pubCommand(), a.subCommand(), a.requestCommand(),
 		a.logCommand(), a.queueCommand(), a.cacheCommand(), a.benchCommand(), a.versionCommand())
-	a.root.AddCommand(slices.Concat(a.jobCommands(), a.accountCommands(), a.statusCommands(), a.dataCommands())...)
+	a.root.AddCommand(slices.Concat(a.jobCommands(), a.accountCommands(), a.statusCommands(), a.dataCommands(), []*cobra.Command{a.clusterCommand()})...)
 	return a
 }
 

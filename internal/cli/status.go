@@ -43,6 +43,7 @@ opened. The exit status is 1 unless the broker is ready.`,
 
 func statusRows(s sluice.Status) [][]string {
 	about := phrases{s.State, "version " + s.Version, "up " + formatAge(wire.Duration(s.UptimeMs))}
+	about.add(s.NodeName != "", "node %s of a cluster", s.NodeName)
 	about.add(s.Memory, "in memory only")
 	addresses := phrases{"FLEP " + s.Address, "HTTP " + s.HTTPAddress}
 	addresses.add(s.TLS, "with TLS")

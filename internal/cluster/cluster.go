@@ -113,6 +113,7 @@ func New(o Options) (*Cluster, error) {
 	port.HandleLink(bulkService, c.receive, func(peer.Node) {})
 	port.Handle(snapshotService, c.receiveSnapshot)
 	peer.HandleCall(port, rosterService, c.changeRosterHere)
+	peer.HandleCall(port, appliedService, c.appliedHere)
 	peer.HandleCall(port, claimService, c.claimHere)
 	peer.HandleCall(port, handOverService, c.handOverHere)
 	c.setRoster(o.Peers)
@@ -127,8 +128,28 @@ func (c *Cluster) Name() string { return c.options.Name }
 // Port is for the node's own services, such as forwarding.
 func (c *Cluster) Port() *peer.Port { return c.port }
 
-// Locate returns how to reach a node through Port.
-func (c *Cluster) Locate(name string) peer.Node { return c.locate(name) }
+// ID tells this cluster from others. It is 0 until the node has joined.
+func (c *Cluster) ID() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.own.Replicas[System].Lineage
+}
+
+// Entrances returns where clients can reach the nodes, as far as this one has heard.
+func (c *Cluster) Entrances() (addresses []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, node := range c.roster {
+		address := c.own.FLEP
+		if n := c.neighbours[node.Name]; n != nil {
+			address = n.report.FLEP
+		}
+		if address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
 
 // Advertise tells the other nodes where to send clients.
 func (c *Cluster) Advertise(a Addresses) {

@@ -165,7 +165,9 @@ func (c *clients) strike(random *rand.Rand, members []string) []string {
 		c.start(victim)
 		// A power cut strikes while its snapshot arrives or is installed.
 		c.nodes[victim].disks[data].CutAfter(20 + random.IntN(100))
-		c.eventually("the disk has failed", func() bool { return c.running(victim).Failed().Err() != nil || c.nodes[victim].disks[data].SyncNames() != nil })
+		c.eventually("the disk has failed", func() bool {
+			return c.running(victim).Failed().Err() != nil || c.nodes[victim].disks[data].SyncNames() != nil
+		})
 		c.cutPower(victim)
 		c.start(victim)
 	case "handover":

@@ -30,11 +30,14 @@ type identity struct {
 	Node string `json:"node"`
 }
 
-// IsReplica reports whether a broker's folder belongs to a cluster. A single node must not write to
-// it, or two histories would go by one name.
-func IsReplica(d disk.Disk) (bool, error) {
+// CheckNotReplica refuses a folder that belongs to a cluster. A single node must not write to it, or
+// two histories would go by one name.
+func CheckNotReplica(d disk.Disk) error {
 	names, err := d.List()
-	return slices.Contains(names, identityName), err
+	if slices.Contains(names, identityName) {
+		return errors.New("the data folder is that of a cluster's node: start it with --node and --peers or, if the cluster is gone for good, run `sluice cluster detach`")
+	}
+	return err
 }
 
 // Detach turns a replica's folder into a single node's. Its cluster must never run again with it.

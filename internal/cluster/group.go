@@ -28,6 +28,7 @@ type Group struct {
 	inbox   inbox
 	places  places
 	staging staging
+	copy    atomic.Pointer[broker.Broker]
 	current atomic.Bool // see Current
 	pinned  atomic.Bool // the operator wants this node to lead
 

@@ -408,11 +408,11 @@ func (r *rig) expectCopies(want []string, names ...string) {
 	r.t.Helper()
 	for _, name := range names {
 		r.eventually(fmt.Sprintf("node %s has all %d messages", name, len(want)), func() bool {
-			local, _ := r.running(name).groups[data].Copy()
+			local := r.running(name).groups[data].Copy()
 			if local == nil {
 				return false
 			}
-			got, err := readLog(local.Broker)
+			got, err := readLog(local)
 			return err == nil && slices.Equal(got, want)
 		})
 	}

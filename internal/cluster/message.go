@@ -17,6 +17,7 @@ const (
 	bulkService     = "bulk"
 	snapshotService = "snapshot"
 	rosterService   = "roster"
+	appliedService  = "applied"
 	claimService    = "claim"
 	handOverService = "hand over"
 )

@@ -39,7 +39,7 @@ func (c *Cluster) Transfer(ctx context.Context, group, to string) error {
 	if !inRoster(c.survey(group).roster, to) {
 		return noSuchNode(to)
 	}
-	return c.port.Call(ctx, c.locate(to), claimService, transfer{group, to}, nil)
+	return c.port.Call(ctx, c.Locate(to), claimService, transfer{group, to}, nil)
 }
 
 func noSuchNode(name string) error {
@@ -58,11 +58,7 @@ func (c *Cluster) callLeader(ctx context.Context, group, service string, request
 	if err != nil {
 		return err
 	}
-	place, err := g.Leader(ctx)
-	if err != nil {
-		return err
-	}
-	return c.port.Call(ctx, c.locate(place.Node), service, request, nil)
+	return g.CallLeader(ctx, service, request, nil)
 }
 
 // poll repeats step on the group's loop until it is done or fails with other than BUSY.

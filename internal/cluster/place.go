@@ -36,20 +36,11 @@ func (p *Place) Confirm() error {
 	return context.Cause(p.Context)
 }
 
-// Copy is this node's broker in any role, for reading what it has applied.
-type Copy struct {
-	*broker.Broker
-	// Context ends just before the broker closes. Another may follow.
-	Context context.Context
-	end     context.CancelFunc
-}
-
 // places is what a group's loop tells other goroutines.
 type places struct {
 	mu      sync.Mutex // covers the rest
 	place   *Place
-	copy    *Copy
-	changed chan struct{} // closed when either changes
+	changed chan struct{} // closed when it changes
 
 	// These belong to the loop.
 	goal    uint64 // what the leader had applied at goalAt
@@ -73,39 +64,21 @@ func (p *places) set(place *Place) {
 		old := p.place
 		time.AfterFunc(lastAnswersTime, func() { old.end(errDeposed) })
 	}
-	p.place = place
-	p.tell()
+	if p.changed != nil {
+		close(p.changed)
+	}
+	p.place, p.changed = place, nil
 }
 
 const lastAnswersTime = 500 * time.Millisecond
 
-func (p *places) setCopy(b *broker.Broker) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.copy != nil {
-		p.copy.end()
-	}
-	if p.copy = nil; b != nil {
-		p.copy = &Copy{Broker: b}
-		p.copy.Context, p.copy.end = context.WithCancel(context.Background())
-	}
-	p.tell()
-}
-
-func (p *places) tell() {
-	if p.changed != nil {
-		close(p.changed)
-	}
-	p.changed = nil
-}
-
-func (p *places) look() (*Place, *Copy, <-chan struct{}) {
+func (p *places) look() (*Place, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.changed == nil {
 		p.changed = make(chan struct{})
 	}
-	return p.place, p.copy, p.changed
+	return p.place, p.changed
 }
 
 // judge sets current while the replica has all that its leader had a short time ago.
@@ -129,7 +102,7 @@ func (g *Group) remotePlace(node string, term uint64) *Place {
 // too few others for there to be one.
 func (g *Group) Leader(ctx context.Context) (*Place, error) {
 	for deadline := time.Now().Add(limit.LeaderWait); ; {
-		place, _, changed := g.places.look()
+		place, changed := g.places.look()
 		if place != nil && place.Context.Err() == nil {
 			return place, nil
 		} else if err := g.cluster.Quorate(); err != nil {
@@ -148,12 +121,8 @@ func (g *Group) Leader(ctx context.Context) (*Place, error) {
 	}
 }
 
-// Copy returns this node's broker, or nil while it has none, and a channel that is closed when that
-// or the leader changes.
-func (g *Group) Copy() (*Copy, <-chan struct{}) {
-	_, local, changed := g.places.look()
-	return local, changed
-}
+// Copy returns this node's broker in any role, or nil while it has none. It may close at any time.
+func (g *Group) Copy() *broker.Broker { return g.copy.Load() }
 
 // Current reports whether this node's copy has all that was committed a few seconds ago.
 func (g *Group) Current() bool { return g.current.Load() }

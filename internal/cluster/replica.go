@@ -132,7 +132,7 @@ func (g *Group) openBroker() (err error) {
 	options := g.options
 	options.Replicated = true
 	if g.broker, err = broker.Open(options); err == nil {
-		g.places.setCopy(g.broker)
+		g.copy.Store(g.broker)
 	}
 	return err
 }
@@ -144,7 +144,7 @@ func (g *Group) closeBroker() error {
 	}
 	g.resign()
 	g.check.stop()
-	g.places.setCopy(nil)
+	g.copy.Store(nil)
 	err := g.broker.Close()
 	g.broker = nil
 	g.inbox.takeProposals()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/wire"
 )
 
 const reportInterval = 250 * time.Millisecond
@@ -45,7 +46,7 @@ type condition string
 
 const (
 	blank condition = "blank" // it has no data yet
-	whole condition = "whole"
+	whole condition = wire.Whole
 	// damaged has stored messages that fail their check. It still takes entries, but neither votes nor leads.
 	damaged condition = "damaged"
 	// broken cannot be opened, or has lost entries that it confirmed. It takes no part.
@@ -106,15 +107,15 @@ func (c *Cluster) hear(from peer.Node, text []byte) error {
 func (c *Cluster) meet(node peer.Node) *neighbour {
 	n := c.neighbours[node.Name]
 	if n == nil && node.Name != c.options.Name && c.ctx.Err() == nil {
-		to := func() peer.Node { return c.locate(node.Name) }
+		to := func() peer.Node { return c.Locate(node.Name) }
 		n = &neighbour{control: c.port.NewLink(to, controlService), bulk: c.port.NewLink(to, bulkService), address: node.Address}
 		c.neighbours[node.Name] = n
 	}
 	return n
 }
 
-// locate prefers the address that the operator gave this node, since each may have its own route.
-func (c *Cluster) locate(name string) peer.Node {
+// Locate returns how to reach a node through Port. It prefers the address that the operator gave this node, since each may have its own route.
+func (c *Cluster) Locate(name string) peer.Node {
 	for _, node := range c.options.Peers {
 		if node.Name == name {
 			return node
@@ -157,7 +158,7 @@ func (c *Cluster) announce(group string, r replicaReport) {
 	defer c.mu.Unlock()
 	old := c.own.Replicas[group]
 	c.own.Replicas[group] = r
-	if old.ID != r.ID || old.Condition != r.Condition || old.serving() != r.serving() {
+	if old.ID != r.ID || old.Condition != r.Condition || old.serving() != r.serving() || group == System && old.Applied != r.Applied {
 		c.news.wake()
 	}
 }

@@ -75,7 +75,7 @@ func (g *Group) startSnapshot(node string, m *pb.Message) {
 }
 
 func (g *Group) sendSnapshot(ctx context.Context, b *broker.Broker, log raft.Storage, node string, m *pb.Message) error {
-	secured, err := g.cluster.port.Dial(ctx, g.cluster.locate(node), snapshotService)
+	secured, err := g.cluster.port.Dial(ctx, g.cluster.Locate(node), snapshotService)
 	if err != nil {
 		return err
 	}

@@ -29,14 +29,14 @@ func (s survey) describe(group string) wire.ClusterNamespace {
 	described := wire.ClusterNamespace{Name: group, Leader: name, Term: leader.Term}
 	for _, node := range s.roster {
 		r := s.replicas[node.Name]
-		replica := wire.ClusterReplica{Node: node.Name, Role: "none", Condition: cmp.Or(string(r.Condition), "unreachable"), Applied: r.Applied}
+		replica := wire.ClusterReplica{Node: node.Name, Role: wire.RoleNone, Condition: cmp.Or(string(r.Condition), "unreachable"), Applied: r.Applied}
 		if leader.Leading != nil {
 			if m, ok := leader.Leading.Members.onNode(node.Name); node.Name == name {
-				replica.Role = "leader"
+				replica.Role = wire.RoleLeader
 			} else if ok && m.Voter {
-				replica.Role = "follower"
+				replica.Role = wire.RoleFollower
 			} else if ok {
-				replica.Role = "learner"
+				replica.Role = wire.RoleLearner
 			}
 			replica.Lag = leader.Leading.Lags[node.Name]
 		}

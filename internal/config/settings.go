@@ -60,6 +60,11 @@ func (c *Config) settings() []setting {
 		{"log_format", choice(&c.LogFormat, "text", "json"), "the form of the log"},
 		{"no_jobs", toggle(&jobs.Off), "open none of the job ports"},
 		{"appconfig", path(&c.appConfig, "FILE"), "take the job ports from GenApp's appconfig.json; the --jobs-* settings override it"},
+		{"node", text(&o.Cluster.Node, "NAME"), "be this node of a cluster"},
+		{"peers", list(&o.Cluster.Peers, "NAME=HOST:PORT,..."), "the cluster's nodes, this one included, with the addresses at which they reach each other"},
+		{"peer_listen", address(&o.Cluster.Listen), "the address to bind for peers, if it is not this node's in --peers"},
+		{"advertise", address(&o.Cluster.Advertise), "the address at which clients reach this node, if it is not the one that is bound"},
+		{"cluster_secret", path(&o.Cluster.SecretFile, "FILE"), "the secret that all nodes share; by default sluice/cluster-secret in the user's configuration folder, made if needed"},
 
 		{"tls.cert", path(&tls.CertFile, "FILE"), "serve TLS with this PEM certificate chain"},
 		{"tls.key", path(&tls.KeyFile, "FILE"), "the certificate's private key"},

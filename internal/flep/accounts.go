@@ -22,18 +22,18 @@ const (
 
 func accountCommands() []command {
 	return []command{
-		{"WHOAMI", "", "describe this connection's user and rights, in JSON", 0, whoAmI},
-		{"TOKEN.CREATE", "[TTL duration] " + grantsUsage, "make a short-lived token with some of your rights", 0, createToken},
-		{"USER.ADD", "user " + secretUsage + " [" + grantsUsage + "]", "add a user; the first is an admin of everything", secret, addUser},
-		{"USER.SECRET", "user " + secretUsage, "replace a user's password or token", secret, setSecret},
-		{"USER.GRANT", "user " + grantsUsage, "give a user rights", 0, changeGrants((*node.Session).Grant)},
-		{"USER.REVOKE", "user " + grantsUsage, "take rights back", 0, changeGrants((*node.Session).Revoke)},
-		{"USER.REMOVE", "user", "remove a user", 0, removeNamed(theUser, (*node.Session).RemoveUser)},
-		{"USER.LIST", "[AFTER user] [COUNT n]", "describe users in the order of their names, in JSON", 0, listSinks(theUser, (*node.Session).Users)},
-		{"NAMESPACE.CREATE", limitsUsage, "make a namespace", 0, createNamespace},
-		{"NAMESPACE.UPDATE", limitsUsage, "change a namespace's limits", 0, updateNamespace},
-		{"NAMESPACE.DELETE", "namespace", "remove a namespace with all that it holds", 0, removeNamed(theNamespace, (*node.Session).DeleteNamespace)},
-		{"NAMESPACE.LIST", "[AFTER namespace] [COUNT n]", "describe your namespaces, in JSON", 0, listSinks(theNamespace, (*node.Session).Namespaces)},
+		{"WHOAMI", "", "describe this connection's user and rights, in JSON", nodal, whoAmI},
+		{"TOKEN.CREATE", "[TTL duration] " + grantsUsage, "make a short-lived token with some of your rights", nodal, createToken},
+		{"USER.ADD", "user " + secretUsage + " [" + grantsUsage + "]", "add a user; the first is an admin of everything", nodal | secret, addUser},
+		{"USER.SECRET", "user " + secretUsage, "replace a user's password or token", nodal | secret, setSecret},
+		{"USER.GRANT", "user " + grantsUsage, "give a user rights", nodal, changeGrants((*node.Session).Grant)},
+		{"USER.REVOKE", "user " + grantsUsage, "take rights back", nodal, changeGrants((*node.Session).Revoke)},
+		{"USER.REMOVE", "user", "remove a user", nodal, removeNamed(theUser, (*node.Session).RemoveUser)},
+		{"USER.LIST", "[AFTER user] [COUNT n]", "describe users in the order of their names, in JSON", nodal, listSinks(theUser, (*node.Session).Users)},
+		{"NAMESPACE.CREATE", limitsUsage, "make a namespace", nodal, createNamespace},
+		{"NAMESPACE.UPDATE", limitsUsage, "change a namespace's limits", nodal, updateNamespace},
+		{"NAMESPACE.DELETE", "namespace", "remove a namespace with all that it holds", nodal, removeNamed(theNamespace, (*node.Session).DeleteNamespace)},
+		{"NAMESPACE.LIST", "[AFTER namespace] [COUNT n]", "describe your namespaces, in JSON", nodal, listSinks(theNamespace, (*node.Session).Namespaces)},
 		{"CONNECTION.LIST", "[SLOW] [AFTER id] [COUNT n]", "describe this namespace's connections, in JSON", 0, listConnections},
 	}
 }

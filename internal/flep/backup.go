@@ -15,8 +15,8 @@ const backupPoll = "backup"
 
 func backupCommands() []command {
 	return []command{
-		{"BACKUP", "", "begin a backup of all namespaces and users", 0, (*connection).beginBackup},
-		{"BACKUP.READ", "", "get the next part of the backup", 0, (*connection).readBackup},
+		{"BACKUP", "", "begin a backup of all namespaces and users", nodal, (*connection).beginBackup},
+		{"BACKUP.READ", "", "get the next part of the backup", nodal, (*connection).readBackup},
 		{"LOG.IMPORT", "log records", "", packed, importInto(theLog, (*broker.Broker).ImportLog)},
 		{"QUEUE.IMPORT", "queue records", "", packed, importInto(theQueue, (*broker.Broker).ImportQueue)},
 	}
@@ -26,7 +26,7 @@ func (c *connection) beginBackup(args *arguments) error {
 	if err := args.end(); err != nil {
 		return err
 	}
-	brokers, err := c.broker.Everything()
+	brokers, err := c.broker.Everything(c.ctx)
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,8 @@ const (
 	greeting
 	// local commands need a login where there are users, but nothing of a namespace.
 	local
+	// nodal commands need a login, but nothing of a namespace, so any node of a cluster runs them.
+	nodal
 	// secret commands may hold a password, so no error quotes their words.
 	secret
 )
@@ -61,7 +63,7 @@ func allCommands() []command {
 		publishCommands(), transactionCommands(), logReadCommands(), liveCommands(), logCommands(),
 		queueReadCommands(), settleCommands(), queueCommands(), cacheReadCommands(), cacheCommands(),
 		loginCommands(), generalCommands(), redisCommands(), sessionCommands(), sessionQueueCommands(),
-		jobCommands(), accountCommands(), statusCommands(), backupCommands(),
+		jobCommands(), accountCommands(), statusCommands(), backupCommands(), clusterCommands(),
 	)
 }
 
@@ -115,6 +117,9 @@ func (c *connection) dispatch(f *frame) {
 			err = unknownCommand(f.words[0])
 		}
 	} else if line := skipBlanks(bytes.TrimPrefix(f.line, []byte(byteOrderMark))); len(line) > 0 {
+		if !c.entered {
+			line = bytes.Clone(line) // splitting unquotes in place, and the command may yet be forwarded
+		}
 		if cmd, words, err = c.splitLine(line); cmd == nil && isHTTP(line) {
 			c.ending = errHTTP
 			return
@@ -132,7 +137,9 @@ func (c *connection) dispatch(f *frame) {
 		err = c.screen(f, cmd, err)
 	}
 	if err == nil {
-		err = c.execute(cmd, words)
+		if err = c.execute(cmd, words); err != nil && !c.entered {
+			err = c.forwardUnless(err)
+		}
 	}
 	if err != nil {
 		c.commandFailed(cmd, err)

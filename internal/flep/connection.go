@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/forward"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/outbox"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -52,12 +53,13 @@ type connection struct {
 	hurryFetches context.CancelFunc
 	sawEOF       atomic.Bool
 
-	in     input
-	parser parser
-	args   arguments
-	words  [][]byte // reused for typed lines
-	style  style    // of the command that is running
-	ending error    // set by a command to end the connection
+	in       input
+	parser   parser
+	args     arguments
+	words    [][]byte          // reused for typed lines
+	style    style             // of the command that is running
+	upstream *forward.Upstream // set by a command that is for another node
+	ending   error             // set by a command to end the connection
 
 	out     *outbox.Outbox
 	answers *buffer.Buffer // not yet in the outbox
@@ -124,6 +126,9 @@ func (c *connection) debug(what string, cause error) {
 func (c *connection) serve() {
 	c.greet()
 	cause := c.readCommands()
+	if c.upstream != nil {
+		c.splice()
+	}
 	cause = cmp.Or(c.withdrawal(), cause)
 	c.debug("connection ends", cause)
 	c.inputEnded(cause)
@@ -189,7 +194,9 @@ func (c *connection) runFrames() error {
 		if !c.parser.skipping() {
 			c.frameBegan = time.Time{}
 		}
-		c.dispatch(&f)
+		if c.dispatch(&f); c.upstream != nil {
+			c.in.start -= used // the leader runs this command
+		}
 	}
 	return c.ending
 }

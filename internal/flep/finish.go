@@ -22,7 +22,7 @@ const (
 
 // finish sends what the client is still owed, and waits until closing cannot destroy it.
 func (c *connection) finish(cause error) {
-	if errors.Is(cause, errHTTP) {
+	if errors.Is(cause, errHTTP) || c.upstream != nil {
 		return
 	}
 	if refusal, ok := errors.AsType[*wire.Error](cause); ok {

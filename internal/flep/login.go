@@ -83,9 +83,9 @@ func (c *connection) prepare(cmd *command) error {
 	switch {
 	case cmd.is(greeting):
 		return nil
-	case !cmd.is(local):
+	case !cmd.is(local) && (!cmd.is(nodal) || c.server.node.Cluster() == nil):
 		return c.enter()
-	case c.broker == nil && c.server.node.LoginRequired():
+	case c.broker == nil && (cmd.is(nodal) || c.server.node.LoginRequired()):
 		return c.logIn(c.login)
 	}
 	return nil
@@ -99,7 +99,10 @@ func (c *connection) enter() error {
 			return err
 		}
 	}
-	err := c.broker.Track(c.figures)
+	err := c.broker.Enter(c.ctx)
+	if err == nil {
+		err = c.broker.Track(c.figures)
+	}
 	c.entered = err == nil
 	return err
 }
@@ -110,7 +113,7 @@ func (c *connection) logIn(l node.Login) error {
 		return errInUse
 	}
 	l.Client = c.clientName()
-	session, err := c.server.node.Login(c.ctx, l)
+	session, err := c.server.node.Identify(c.ctx, l)
 	if wire.CodeOf(err) == wire.NoAuth && c.broker == nil && !c.stranger() {
 		c.becomeStranger() // the first user was added after the client connected
 	}

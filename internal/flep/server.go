@@ -79,6 +79,7 @@ func NewServer(n *node.Node, options Options) *Server {
 		connections:  make(map[*connection]struct{}),
 	}
 	s.closing, s.stop = context.WithCancel(context.Background())
+	s.acceptForwarded()
 	return s
 }
 
@@ -127,7 +128,11 @@ func (s *Server) ServeConn(socket net.Conn) { s.ServeConnAs(socket, socketLogin(
 // ServeConnAs is ServeConn for a connection that came with a login, as a WebSocket can. That login
 // is not checked yet, and the client may give another.
 func (s *Server) ServeConnAs(socket net.Conn, login node.Login) {
-	err := s.admit(socket, login)
+	s.serveGreeted(socket, greeted{Login: login})
+}
+
+func (s *Server) serveGreeted(socket net.Conn, g greeted) {
+	err := s.admit(socket, g)
 	if err == nil {
 		return
 	}
@@ -137,7 +142,7 @@ func (s *Server) ServeConnAs(socket net.Conn, login node.Login) {
 	socket.Close()
 }
 
-func (s *Server) admit(socket net.Conn, login node.Login) error {
+func (s *Server) admit(socket net.Conn, g greeted) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closing.Err() != nil {
@@ -148,7 +153,9 @@ func (s *Server) admit(socket net.Conn, login node.Login) error {
 	}
 	s.lastID++
 	c := newConnection(s, socket, s.lastID)
-	c.login = login
+	if c.login, c.style.resp3 = g.Login, g.RESP3; g.Name != "" {
+		c.name.Store(&g.Name)
+	}
 	s.connections[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve()

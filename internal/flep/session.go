@@ -92,6 +92,8 @@ func checkSession(options wire.SessionOptions) error {
 		return wire.Errorf(wire.Invalid, "the keepalive must be 0, or from %v to %v", limit.MinKeepalive, longestKeepalive)
 	case options.KeepaliveLimit < 0 || options.KeepaliveLimit > mostKeepalives:
 		return wire.Errorf(wire.Invalid, "the keepalive limit must be from 0 to %d", mostKeepalives)
+	case options.Route != "" && options.Route != wire.RouteRedirect && options.Route != wire.RouteHere:
+		return wire.Errorf(wire.Invalid, "the route must be %q or %q, if any", wire.RouteRedirect, wire.RouteHere)
 	case options.QueueDefaults != nil:
 		return broker.QueueDefaults(*options.QueueDefaults).Check()
 	}
@@ -101,7 +103,7 @@ func checkSession(options wire.SessionOptions) error {
 func (c *connection) openSession(args *arguments) error {
 	var options wire.SessionOptions
 	args.json("the options", &options)
-	if err := cmp.Or(args.end(), checkSession(options)); err != nil {
+	if err := cmp.Or(args.end(), checkSession(options), c.checkCluster(options.Cluster)); err != nil {
 		return err
 	}
 	if c.session != nil {
@@ -119,7 +121,8 @@ func (c *connection) openSession(args *arguments) error {
 			return err
 		}
 	}
-	if err := c.enter(); err != nil {
+	info, err := c.place(options)
+	if err != nil {
 		return err
 	}
 	if options.Producer != "" {
@@ -146,12 +149,8 @@ func (c *connection) openSession(args *arguments) error {
 		numbered:      options.Producer != "",
 		silence:       time.Duration(int64(interval) * int64(cmp.Or(options.KeepaliveLimit, defaultKeepaliveLimit))),
 	}
-	err := c.answerJSON(wire.SessionInfo{
-		Version:         wire.Version,
-		MaxMessageBytes: c.server.messageBytes,
-		DeduplicationMs: limit.DeduplicationTime.Milliseconds(),
-		Boot:            c.broker.Boot(),
-	})
+	info.Version, info.MaxMessageBytes, info.DeduplicationMs = wire.Version, c.server.messageBytes, limit.DeduplicationTime.Milliseconds()
+	err = c.answerJSON(info)
 	if interval > 0 {
 		c.flushAnswers()
 		c.session.startBeats(c.out, interval)

@@ -3,7 +3,7 @@ package flep
 import "github.com/sluicemq/sluice/internal/wire"
 
 func statusCommands() []command {
-	return []command{{"STATUS", "", "describe the broker and the namespace's figures, in JSON", 0, (*connection).status}}
+	return []command{{"STATUS", "", "describe the broker and the namespace's figures, in JSON", nodal, (*connection).status}}
 }
 
 func (c *connection) status(args *arguments) error {

@@ -62,7 +62,7 @@ type route struct {
 
 func allRoutes() []route {
 	return slices.Concat(publishRoutes(), liveRoutes(), logRoutes(), queueRoutes(), settleRoutes(), cacheRoutes(),
-		jobRoutes(), accountRoutes(), statusRoutes(), []route{
+		jobRoutes(), accountRoutes(), statusRoutes(), clusterRoutes(), []route{
 			{http.MethodGet, "/v1/stats", "getStats", "Get the broker's counters", nil, nil, jsonOf[broker.Stats](),
 				func(c *call) error { return c.answerJSON(c.broker.Stats()) }},
 			{http.MethodGet, documentPath, "getOpenAPI", "Get this document", nil, nil, content{jsonType: object{"type": "object"}},
@@ -123,7 +123,11 @@ func (h *Handler) serve(route *route, w http.ResponseWriter, r *http.Request) {
 func (c *call) run() (err error) {
 	defer c.releaseMemory()
 	if c.route.path != documentPath {
-		if c.broker, err = web.LogIn(c.node, c.r, "http"); err != nil {
+		logIn := web.LogIn
+		if Nodal(c.r) {
+			logIn = web.Identify
+		}
+		if c.broker, err = logIn(c.node, c.r, "http"); err != nil {
 			return err
 		}
 		defer c.broker.Close()

@@ -29,7 +29,9 @@ func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
 	defer context.AfterFunc(s.cutOff, func() { socket.Close() })()
 	var err error
 	if p.session, err = s.options.Open(); err != nil {
-		s.turnAway(port, socket, err)
+		if err = p.forwardUnless(err); err != nil {
+			s.turnAway(port, socket, err)
+		}
 		p.hangUp()
 		return
 	}

@@ -3,6 +3,7 @@ package jobs
 import (
 	"sync"
 
+	"github.com/sluicemq/sluice/internal/forward"
 	"github.com/sluicemq/sluice/internal/limit"
 )
 
@@ -12,6 +13,7 @@ type datagramQueue struct {
 	server            *Server
 	mostBytes         int
 	running, unsynced sync.WaitGroup
+	toLeader          forward.Frames // its goroutine's
 
 	mu      sync.Mutex // covers the rest
 	changed sync.Cond
@@ -45,6 +47,7 @@ func (q *datagramQueue) put(reports batch) bool {
 }
 
 func (q *datagramQueue) run() {
+	defer q.toLeader.Close()
 	var taken []batch
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -67,7 +70,7 @@ func (q *datagramQueue) run() {
 func (q *datagramQueue) publish(reports *batch) {
 	session, err := q.server.options.Open()
 	if err != nil {
-		reports.abandon(err)
+		q.forwardUnless(reports, err)
 		return
 	}
 	defer session.Close()

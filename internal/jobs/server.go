@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	peerport "github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/ws"
 )
@@ -39,6 +40,9 @@ type Options struct {
 	Budget *buffer.Budget
 	// ReportBytes is the size of the largest report or answer.
 	ReportBytes int
+
+	// Peers is set in a cluster. Then an error of Open may name the leader, which gets what came here.
+	Peers *peerport.Port
 
 	Logger *slog.Logger
 	// PathPrefix is a folder that is removed from UDP reports.
@@ -88,6 +92,8 @@ type Server struct {
 	pathForms  [][]byte
 	complaints complaints
 
+	stopForwarded func()
+
 	reports, invalid, tooLarge, refused, overflow atomic.Uint64
 	watchers                                      atomic.Int64
 
@@ -123,6 +129,7 @@ func NewServer(options Options) *Server {
 	s.watching.context, s.watching.stop = context.WithCancelCause(context.Background())
 	s.cutOff, s.cut = context.WithCancel(context.Background())
 	s.datagrams.start(s)
+	s.acceptForwarded()
 	return s
 }
 
@@ -228,6 +235,7 @@ func (s *Server) Close() {
 
 	s.reporting.stop(errClosing)
 	s.reporting.running.Wait()
+	s.stopForwarded()
 	s.datagrams.stop()
 	s.watching.stop(errClosing)
 	s.watching.running.Wait()

@@ -18,6 +18,16 @@ const (
 	// SnapshotRounds bounds how often one catch-up sends what has been added while it was sending.
 	SnapshotRounds = 20
 
+	// ForwardHops bounds how often a connection that keeps changing its namespace is passed on.
+	ForwardHops = 16
+	// ForwardGrace is the time for a leader's last answers, when a forwarded connection must end.
+	ForwardGrace           = time.Second
+	ForwardIdleConnections = 256 // to one leader, for HTTP
+	// RedirectWait is how long a client tries a leader's address, before it lets itself be forwarded.
+	RedirectWait = time.Second
+	// ClientEntrances bounds the addresses that a client gathers as nodes come and go.
+	ClientEntrances = 64
+
 	PeerSilence      = 3 * time.Second // also for a handshake
 	PeerCall         = 30 * time.Second
 	PeerHandshakes   = 1_024

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/cluster"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -28,18 +29,29 @@ func Folder(id string) string {
 // Brokers is the one way by which a Node comes by its brokers. It is safe for concurrent use, and
 // the Node never opens, closes or deletes two at once.
 type Brokers interface {
-	// Open starts a broker, and gives options their Disk. Calling end later withdraws the sessions
-	// that the broker has at that time, with that cause.
-	Open(id string, options broker.Options, end func(cause error)) error
+	// Created says that this node has just made up the id of a new namespace.
+	Created(id string)
+	// Open starts a broker, and gives options their Disk.
+	Open(id string, options broker.Options) error
 	// Local returns this machine's broker, whether or not it may serve, or nil if it is not open.
 	Local(id string) *broker.Broker
 	// Serving returns the broker for a new session or a change to #system, or why not here.
-	Serving(ctx context.Context, id string) (*broker.Broker, error)
+	Serving(ctx context.Context, id string) (Serving, error)
+	// Current is Local, once that has all that was acknowledged before the call.
+	Current(ctx context.Context, id string) (*broker.Broker, error)
 	// Close stops a broker. The default one is the first to be opened and the last to be closed.
 	Close(id string) error
 	// Delete stops a broker if it is open, and removes whatever files it has.
 	Delete(id string) error
 }
+
+// Serving is a broker that takes changes.
+type Serving struct {
+	*broker.Broker
+	place *cluster.Place // nil on a machine that is on its own
+}
+
+var errShut = wire.Errorf(wire.Closing, "the namespace has been closed")
 
 // localBrokers are the Brokers of a machine on its own.
 type localBrokers struct {
@@ -59,11 +71,16 @@ func NewBrokers(tree disk.Tree) Brokers {
 	return &localBrokers{tree: tree, open: map[string]localBroker{}}
 }
 
-func (l *localBrokers) Open(id string, options broker.Options, _ func(error)) (err error) {
+func (l *localBrokers) Created(string) {}
+
+func (l *localBrokers) Open(id string, options broker.Options) (err error) {
 	if options.Disk, err = l.tree.Open(Folder(id)); err != nil {
 		return err
 	}
-	b, err := broker.Open(options)
+	var b *broker.Broker
+	if err = cluster.CheckNotReplica(options.Disk); err == nil {
+		b, err = broker.Open(options)
+	}
 	if err != nil {
 		return errors.Join(err, options.Disk.Close())
 	}
@@ -79,11 +96,16 @@ func (l *localBrokers) Local(id string) *broker.Broker {
 	return l.open[id].broker
 }
 
-func (l *localBrokers) Serving(_ context.Context, id string) (*broker.Broker, error) {
+func (l *localBrokers) Serving(ctx context.Context, id string) (Serving, error) {
+	b, err := l.Current(ctx, id)
+	return Serving{Broker: b}, err
+}
+
+func (l *localBrokers) Current(_ context.Context, id string) (*broker.Broker, error) {
 	if b := l.Local(id); b != nil {
 		return b, nil
 	}
-	return nil, wire.Errorf(wire.Closing, "the namespace has been closed")
+	return nil, errShut
 }
 
 func (l *localBrokers) Close(id string) error {

@@ -61,5 +61,8 @@ func (s *Session) ReadCache(o wire.CacheOptions, wake func()) (broker.Flow, erro
 	if err := s.needTopics(o.Patterns); err != nil {
 		return nil, err
 	}
+	if err := s.fresh(nil); err != nil {
+		return nil, err
+	}
 	return s.broker.ReadCache(o, wake)
 }

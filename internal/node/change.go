@@ -50,17 +50,14 @@ type edit struct {
 
 // change is the one way to change #system. When it returns, the change is in force on this node.
 func (n *Node) change(ctx context.Context, c Change) error {
-	if n.options.Forward == nil {
-		return n.Apply(ctx, c)
+	if n.replicated != nil {
+		return n.changeOnLeader(ctx, c)
 	}
-	if err := n.options.Forward(ctx, c); err != nil {
-		return err
-	}
-	return n.catchUp()
+	return n.apply(ctx, c)
 }
 
-// Apply decides on a change and makes it durable, where the #system broker is serving.
-func (n *Node) Apply(ctx context.Context, c Change) error {
+// apply decides on a change and makes it durable, where the #system broker is serving.
+func (n *Node) apply(ctx context.Context, c Change) error {
 	n.changing.Lock()
 	defer n.changing.Unlock()
 	system, err := n.brokers.Serving(ctx, SystemID)
@@ -77,7 +74,7 @@ func (n *Node) Apply(ctx context.Context, c Change) error {
 	e, err := n.decide(c)
 	n.mu.Unlock()
 	for i := 0; i < len(e.put) && err == nil; i++ {
-		err = store(system, e.put[i])
+		err = store(system.Broker, e.put[i])
 	}
 	if err == nil && e.remove != "" {
 		err = system.PurgeCache(recordsCache, e.remove)
@@ -201,7 +198,11 @@ func (n *Node) createNamespace(c Change) (e edit, err error) {
 	case len(n.namespaces) >= n.options.MaxNamespaces:
 		return e, wire.Errorf(wire.Limit, "there are %d namespaces, which is the limit", len(n.namespaces))
 	}
-	return edit{put: []record{{Namespace: r}}}, access.CheckNamespace(c.Name)
+	if err := access.CheckNamespace(c.Name); err != nil {
+		return e, err
+	}
+	n.brokers.Created(r.ID)
+	return edit{put: []record{{Namespace: r}}}, nil
 }
 
 func (n *Node) changeNamespace(c Change) (e edit, err error) {

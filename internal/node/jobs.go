@@ -49,7 +49,7 @@ func (s *Session) DeleteJob(id string) error {
 
 // JobState needs subscribe.
 func (s *Session) JobState(id string) (wire.JobState, error) {
-	if err := s.needToWatch(id); err != nil {
+	if err := s.fresh(s.needToWatch(id)); err != nil {
 		return wire.JobState{}, err
 	}
 	return s.broker.JobState(id)
@@ -57,7 +57,7 @@ func (s *Session) JobState(id string) (wire.JobState, error) {
 
 // WatchJob needs subscribe.
 func (s *Session) WatchJob(id string, wake func()) (broker.Flow, error) {
-	if err := s.needToWatch(id); err != nil {
+	if err := s.fresh(s.needToWatch(id)); err != nil {
 		return nil, err
 	}
 	return s.broker.WatchJob(id, wake)

@@ -57,6 +57,29 @@ var operatorGrants = []wire.Grant{access.Operator}
 // after failed logins, or behind many others. A broker without users takes any login, and makes
 // the namespace if needed.
 func (n *Node) Login(ctx context.Context, l Login) (*Session, error) {
+	s, err := n.Identify(ctx, l)
+	return entered(ctx, s, err)
+}
+
+func entered(ctx context.Context, s *Session, err error) (*Session, error) {
+	if err != nil {
+		return nil, err
+	} else if err := s.Enter(ctx); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Identify is Login without Enter. Until that, only the methods about users, namespaces and the
+// cluster may be called, which any node serves.
+func (n *Node) Identify(ctx context.Context, l Login) (*Session, error) {
+	if n.replicated != nil {
+		// A node that is cut off still tells its status to those whom it knows.
+		if err := n.awaitDirectory(ctx); err != nil && !n.knowsUsers() {
+			return nil, err
+		}
+	}
 	who, err := n.identify(ctx, l)
 	if err != nil {
 		return nil, err
@@ -69,16 +92,24 @@ func (n *Node) Login(ctx context.Context, l Login) (*Session, error) {
 
 // Trusted returns a session with every right, for the process's own use. It makes the namespace if needed.
 func (n *Node) Trusted(ctx context.Context, namespace string) (*Session, error) {
-	return n.admit(ctx, Login{Namespace: namespace}, identity{kind: trusted, grants: operatorGrants})
+	s, err := n.admit(ctx, Login{Namespace: namespace}, identity{kind: trusted, grants: operatorGrants})
+	return entered(ctx, s, err)
 }
 
 // JobSession returns a session in the default namespace that needs no login. It can report to and
 // watch a job whose id it knows, and nothing else.
 func (n *Node) JobSession(ctx context.Context) (*Session, error) {
-	return n.admit(ctx, Login{}, identity{kind: trusted, grants: []wire.Grant{
+	s, err := n.admit(ctx, Login{}, identity{kind: trusted, grants: []wire.Grant{
 		{Right: wire.RightPublish, Pattern: wire.JobPrefix + ">", Namespace: wire.DefaultNamespace},
 		{Right: wire.RightSubscribe, Pattern: wire.JobPrefix + ">", Namespace: wire.DefaultNamespace},
 	}})
+	return entered(ctx, s, err)
+}
+
+func (n *Node) knowsUsers() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.directory.complete
 }
 
 func (n *Node) identify(ctx context.Context, l Login) (identity, error) {
@@ -148,17 +179,14 @@ func (n *Node) admit(ctx context.Context, l Login, who identity) (*Session, erro
 	if err := access.CheckNamespace(name); err != nil {
 		return nil, err
 	}
-	space, endings, err := n.namespaceFor(s, name)
+	space, err := n.namespaceFor(s, name)
 	if wire.CodeOf(err) == wire.NoNamespace && (who.kind == trusted || who.kind == anonymous && !n.options.Broker.NoImplicit) {
 		if err = n.change(ctx, Change{Action: UseNamespace, Name: name, Anonymous: who.kind == anonymous}); err == nil {
-			space, endings, err = n.namespaceFor(s, name)
+			space, err = n.namespaceFor(s, name)
 		}
 	}
 	if err == nil {
 		err = n.open(space)
-	}
-	if err == nil {
-		s.broker, err = n.brokers.Serving(ctx, space.id)
 	}
 	if err != nil {
 		return nil, err
@@ -168,8 +196,8 @@ func (n *Node) admit(ctx context.Context, l Login, who identity) (*Session, erro
 	if n.closed {
 		return nil, errClosing
 	}
-	if space.endings != endings {
-		return nil, wire.Errorf(wire.Closing, "namespace %q stopped serving during the login; connect again", name)
+	if space.deleted {
+		return nil, noNamespace(name)
 	}
 	s.space = space
 	s.life, s.cancel = context.WithCancelCause(context.Background())
@@ -185,18 +213,18 @@ func (n *Node) admit(ctx context.Context, l Login, who identity) (*Session, erro
 
 // namespaceFor tells only those with a right in a namespace whether it exists. Any user may enter
 // the default one, if only to ask who they are.
-func (n *Node) namespaceFor(s *Session, name string) (_ *namespace, endings uint64, err error) {
+func (n *Node) namespaceFor(s *Session, name string) (*namespace, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	rights, err := s.rightsIn(name)
 	switch space := n.namespaces[name]; {
 	case err != nil:
-		return nil, 0, err
+		return nil, err
 	case rights.None() && name != wire.DefaultNamespace:
-		return nil, 0, wire.Errorf(wire.Forbidden, "user %q has no right in namespace %q", s.user, name)
+		return nil, wire.Errorf(wire.Forbidden, "user %q has no right in namespace %q", s.user, name)
 	case space == nil:
-		return nil, 0, noNamespace(name)
+		return nil, noNamespace(name)
 	default:
-		return space, space.endings, nil
+		return space, nil
 	}
 }

@@ -60,7 +60,7 @@ func (s *Session) needToRead(log string) error {
 
 // Pick needs subscribe or consume on the log's name.
 func (s *Session) Pick(name string, offset int64) (*buffer.Buffer, error) {
-	if err := s.needToRead(name); err != nil {
+	if err := s.fresh(s.needToRead(name)); err != nil {
 		return nil, err
 	}
 	return s.broker.Pick(name, offset)
@@ -68,7 +68,7 @@ func (s *Session) Pick(name string, offset int64) (*buffer.Buffer, error) {
 
 // ReadLog needs subscribe or consume on the log's name.
 func (s *Session) ReadLog(o wire.ReadOptions, wake func()) (broker.Flow, wire.ReadStart, error) {
-	if err := s.needToRead(o.Log); err != nil {
+	if err := s.fresh(s.needToRead(o.Log)); err != nil {
 		return nil, wire.ReadStart{}, err
 	}
 	return s.broker.ReadLog(o, wake)

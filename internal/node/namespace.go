@@ -21,8 +21,7 @@ type namespace struct {
 	sessions    map[*Session]struct{}
 	connections int // the sessions that count against the quota
 	deleted     bool
-	endings     uint64 // how often all sessions were withdrawn
-	broken      error  // why it could not be opened
+	broken      error // why it could not be opened
 }
 
 func newNamespace(r NamespaceRecord) *namespace {
@@ -35,7 +34,6 @@ func noNamespace(name string) error {
 
 // withdrawAll needs Node.mu.
 func (space *namespace) withdrawAll(cause error) {
-	space.endings++
 	for s := range space.sessions {
 		s.withdraw(cause)
 	}
@@ -64,11 +62,7 @@ func (n *Node) open(space *namespace) error {
 	if space.id != DefaultID {
 		options.Small, options.Logger = true, n.logger.With("namespace", space.name)
 	}
-	err := n.brokers.Open(space.id, options, func(cause error) {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		space.withdrawAll(cause)
-	})
+	err := n.brokers.Open(space.id, options)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if space.broken = err; err == nil {

@@ -1,8 +1,6 @@
 package node_test
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -291,66 +289,4 @@ func TestAnIdleNamespaceRestsWhileItsTimeGoesOn(t *testing.T) {
 			time.Sleep(7 * time.Second)
 		}
 	})
-}
-
-// follower shares another node's #system broker, as a replica would have a copy of it.
-type follower struct {
-	node.Brokers
-	leader node.Brokers
-	end    func(error)
-	refuse error
-}
-
-func (f *follower) Open(id string, o broker.Options, end func(error)) error {
-	if id == node.DefaultID {
-		f.end = end
-	}
-	return f.Brokers.Open(id, o, end)
-}
-
-func (f *follower) Local(id string) *broker.Broker {
-	if id == node.SystemID {
-		return f.leader.Local(id)
-	}
-	return f.Brokers.Local(id)
-}
-
-func (f *follower) Serving(ctx context.Context, id string) (*broker.Broker, error) {
-	if id == node.SystemID {
-		return nil, wire.Errorf(wire.NotLeader, "another node leads")
-	} else if f.refuse != nil {
-		return nil, f.refuse
-	}
-	return f.Brokers.Serving(ctx, id)
-}
-
-func TestANodeFollowsChangesMadeElsewhere(t *testing.T) {
-	brokers := &follower{Brokers: inMemory(), leader: inMemory()}
-	leader := start(t, node.Options{Brokers: brokers.leader})
-	r := start(t, node.Options{Brokers: brokers, Forward: func(ctx context.Context, c node.Change) error {
-		sent, _ := json.Marshal(c)
-		var received node.Change
-		if err := json.Unmarshal(sent, &received); err != nil || strings.Contains(string(sent), password) {
-			t.Errorf("the change is %s: %v", sent, err)
-		}
-		return leader.Apply(ctx, received)
-	}})
-	anyone := r.login(node.Login{Namespace: "team"})
-	r.addUserWithPassword("root")
-	r.is(anyone.Err(), wire.NoAuth)
-	leader.login(node.Login{User: "root", Password: password, Namespace: "team"})
-	r.is(leader.Apply(t.Context(), node.Change{Action: node.UseNamespace, Name: "late", Anonymous: true}), wire.NoAuth)
-
-	login := node.Login{Token: r.addUser("ada", "publish >")}
-	ada := r.login(login)
-	brokers.refuse = wire.Errorf(wire.Moved, "elsewhere")
-	brokers.end(brokers.refuse)
-	r.is(ada.Err(), wire.Moved)
-	r.refuses(login, wire.Moved)
-	brokers.refuse = nil
-
-	ada = r.login(login)
-	r.ok(leader.root.RemoveUser(t.Context(), "ada"))
-	<-ada.Done()
-	r.is(ada.Err(), wire.NoAuth)
 }

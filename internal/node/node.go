@@ -36,9 +36,6 @@ type Options struct {
 	// RequireUsers is for a node that listens beyond loopback. It lets nobody in while it has no
 	// users, and keeps its last one.
 	RequireUsers bool
-	// Forward, if set, takes every change to #system instead of Node.Apply. It has the leader call
-	// Apply, and should return once this machine's #system broker has applied the change too.
-	Forward func(context.Context, Change) error
 }
 
 // Node owns the brokers of a process. It is safe for concurrent use, and stops with Close.
@@ -46,14 +43,15 @@ type Options struct {
 // One goroutine watches #system, and one opens and deletes brokers as that says. Locks nest in this
 // order: changing, opening, the watch's, mu.
 type Node struct {
-	options Options
-	logger  *slog.Logger
-	brokers Brokers
-	shared  *broker.Shared
-	gate    *gate
-	watch   watch
+	options    Options
+	logger     *slog.Logger
+	brokers    Brokers
+	replicated *replicatedBrokers // the same, in a cluster
+	shared     *broker.Shared
+	gate       *gate
+	watch      watch
 
-	changing sync.Mutex // held through each Apply
+	changing sync.Mutex // held through each apply
 	opening  sync.Mutex // held while a broker is opened, closed or deleted
 
 	mu          sync.Mutex // covers these, and what namespace and Session say that it covers
@@ -92,6 +90,9 @@ func Open(o Options) (*Node, error) {
 	if err := n.open(first); err != nil {
 		return nil, err
 	}
+	if replicated, ok := o.Brokers.(*replicatedBrokers); ok {
+		n.joinCluster(replicated)
+	}
 	if err := n.openSystem(); err != nil {
 		return nil, errors.Join(fmt.Errorf("the users and namespaces, in %s: %w", Folder(SystemID), err), n.Close())
 	}
@@ -105,16 +106,15 @@ func (n *Node) openSystem() error {
 		Logger: n.logger.With("namespace", "#system"), Now: n.options.Broker.Now, OnFail: n.fail, NoImplicit: true, Small: true,
 		MemoryBytes: systemMemoryBytes, MaxMessageBytes: systemMessageBytes, JournalFileBytes: systemJournalBytes,
 	}
-	if err := n.brokers.Open(SystemID, options, func(error) {}); err != nil {
+	if err := n.brokers.Open(SystemID, options); err != nil {
 		return err
 	}
-	// A replicated broker may have no leader yet. Then the watch goes on trying.
 	err := n.catchUp()
+	if n.replicated != nil {
+		return nil // it may have no data or no leader yet, and the watch goes on trying
+	}
 	if wire.CodeOf(err) == wire.NoCache {
 		err = n.makeRecords()
-	}
-	if code := wire.CodeOf(err); code == wire.NotLeader || code == wire.NoLeader || code == wire.Moved {
-		return nil
 	}
 	return err
 }
@@ -150,6 +150,9 @@ func (n *Node) Failed() <-chan struct{} { return n.failed }
 
 // Err returns the failure, or nil.
 func (n *Node) Err() (err error) {
+	if n.replicated != nil {
+		err = context.Cause(n.Cluster().Failed())
+	}
 	n.Visit(func(v Visited) { err = cmp.Or(err, v.Broker.Err()) })
 	if system := n.brokers.Local(SystemID); err == nil && system != nil {
 		return system.Err()
@@ -179,10 +182,7 @@ func (n *Node) close() error {
 			errs = append(errs, n.brokers.Close(space.id))
 		}
 	}
-	if n.brokers.Local(SystemID) != nil {
-		errs = append(errs, n.brokers.Close(SystemID))
-	}
-	return errors.Join(append(errs, n.brokers.Close(DefaultID))...)
+	return errors.Join(append(errs, n.brokers.Close(SystemID), n.brokers.Close(DefaultID))...)
 }
 
 func randomBytes(count int) []byte {

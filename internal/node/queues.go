@@ -120,7 +120,7 @@ func (s *Session) Queues(after string, count int) ([]wire.QueueInfo, error) {
 
 // Browse needs consume.
 func (s *Session) Browse(o wire.BrowseOptions) (broker.Flow, error) {
-	if err := s.needConsume("queue", o.Queue); err != nil {
+	if err := s.fresh(s.needConsume("queue", o.Queue)); err != nil {
 		return nil, err
 	}
 	return s.broker.Browse(o)
@@ -128,7 +128,7 @@ func (s *Session) Browse(o wire.BrowseOptions) (broker.Flow, error) {
 
 // Bind needs consume.
 func (s *Session) Bind(o wire.BindOptions, wake func()) (*broker.Consumer, error) {
-	if err := s.needConsume("queue", o.Queue); err != nil {
+	if err := s.fresh(s.needConsume("queue", o.Queue)); err != nil {
 		return nil, err
 	}
 	return s.broker.Bind(o, wake)
@@ -136,7 +136,7 @@ func (s *Session) Bind(o wire.BindOptions, wake func()) (*broker.Consumer, error
 
 // Fetch needs consume. Its wait ends with the session.
 func (s *Session) Fetch(ctx context.Context, o wire.FetchOptions, maxBytes int) (frame *buffer.Buffer, holder uint64, err error) {
-	if err := s.needConsume("queue", o.Queue); err != nil {
+	if err := s.fresh(s.needConsume("queue", o.Queue)); err != nil {
 		return nil, 0, err
 	}
 	ctx, cancel := s.bound(ctx)

@@ -158,7 +158,7 @@ func changeRoutes(ctx context.Context) []route {
 		{"ask a question", func(s session) error { return errorOf(s.NewQuestionID()) }, "publish #job/x", "publish >"},
 		{"delete a job", func(s session) error { return s.DeleteJob("x") }, "admin #job/x", "publish #job/>, admin x"},
 		{"get at the broker", func(s session) error { return errorOf(s.Admin()) }, "admin >", notAdmin},
-		{"get at every broker", func(s session) error { return errorOf(s.Everything()) }, "admin > *", "admin >, monitor > *"},
+		{"get at every broker", func(s session) error { return errorOf(s.Everything(ctx)) }, "admin > *", "admin >, monitor > *"},
 		{"list users", func(s session) error { return errorOf(s.Users("", 0)) }, "admin > *", "admin >, monitor > *"},
 		{"add a user", func(s session) error {
 			return errorOf(s.AddUser(ctx, wire.UserConfig{Name: "new", Secret: wire.Secret{Token: true}}))

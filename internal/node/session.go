@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/cluster"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -21,7 +23,8 @@ import (
 type Session struct {
 	node   *Node
 	space  *namespace
-	broker *broker.Broker
+	broker *broker.Broker // from Enter on
+	place  *cluster.Place // likewise, in a cluster
 	identity
 	principal                string
 	protocol, client, remote string
@@ -31,6 +34,7 @@ type Session struct {
 	cancel context.CancelCauseFunc
 
 	// Node.mu covers these.
+	unplace    func() bool
 	expiry     *time.Timer
 	connection *connection // once it is listed
 }
@@ -43,6 +47,42 @@ var (
 	errNarrowed = wire.Errorf(wire.Closing, "the user's rights have changed; connect again")
 	errRevoked  = wire.Errorf(wire.NoAuth, "the user was removed, or has a new password or token")
 )
+
+// Enter gives the session its namespace's broker. In a cluster the error may be an *Elsewhere, and the
+// session ends with the node's leadership. It is called before the session is shared.
+func (s *Session) Enter(ctx context.Context) error {
+	n := s.node
+	if s.broker != nil {
+		return s.Err()
+	} else if n.replicated != nil && s.kind != trusted {
+		if err := n.awaitDirectory(ctx); err != nil {
+			return err
+		}
+	}
+	serving, err := n.brokers.Serving(ctx, s.space.id)
+	if err != nil {
+		return err
+	}
+	n.mu.Lock()
+	quota := s.space.config.MaxDiskBytes
+	if s.broker, s.place = serving.Broker, serving.place; s.place != nil && s.Err() == nil {
+		s.unplace = context.AfterFunc(s.place.Context, func() { s.end(context.Cause(s.place.Context)) })
+	}
+	n.mu.Unlock()
+	if s.place != nil {
+		s.broker.SetMaxDiskBytes(quota) // a replica's broker is opened anew with each change of leader
+	}
+	return s.Err()
+}
+
+// fresh comes before a read, and passes on a refusal. A leader that has been deposed without knowing
+// would otherwise miss what its successor has acknowledged.
+func (s *Session) fresh(refusal error) error {
+	if refusal != nil || s.place == nil {
+		return refusal
+	}
+	return s.place.Confirm()
+}
 
 // Done is closed when the session is withdrawn or closed. The adapter must then close the connection,
 // with its flows.
@@ -68,6 +108,9 @@ func (s *Session) withdraw(cause error) {
 	s.cancel(cause)
 	s.rights.Store(noRights)
 	delete(s.space.sessions, s)
+	if s.unplace != nil {
+		s.unplace()
+	}
 	if s.expiry != nil {
 		s.expiry.Stop()
 	}
@@ -189,20 +232,28 @@ func (s *Session) CheckMonitor() error { return s.needAll(wire.RightMonitor, wir
 
 // Everything returns every broker on this machine to an operator: #system, with no name, and then
 // the namespaces.
-func (s *Session) Everything() ([]Visited, error) {
+func (s *Session) Everything(ctx context.Context) ([]Visited, error) {
 	if err := s.CheckOperator(); err != nil {
 		return nil, err
 	}
 	n := s.node
-	all := []Visited{{ID: SystemID, Broker: n.brokers.Local(SystemID)}}
+	system, err := n.brokers.Current(ctx, SystemID)
+	if err == nil {
+		err = cmp.Or(n.catchUp(), s.CheckOperator())
+	}
+	if err != nil {
+		return nil, err
+	}
+	all := []Visited{{ID: SystemID, Broker: system}}
 	for _, space := range n.listNamespaces() {
 		if err := n.open(space); err != nil {
 			return nil, err
 		}
-		all = append(all, n.describe(space))
-	}
-	if slices.ContainsFunc(all, func(v Visited) bool { return v.Broker == nil }) {
-		return nil, wire.Errorf(wire.Closing, "a namespace is being closed; try again")
+		v := n.describe(space)
+		if v.Broker, err = n.brokers.Current(ctx, space.id); err != nil {
+			return nil, err
+		}
+		all = append(all, v)
 	}
 	return all, nil
 }

@@ -55,7 +55,7 @@ func (s *Session) needTopics(patterns []string) error {
 
 // describe calls info if any right reaches the name.
 func describe[Info any](s *Session, what, name string, info func(string) (Info, error)) (none Info, err error) {
-	if err := s.need(&s.rights.Load().Visible, wire.RightMonitor, what, name); err != nil {
+	if err := s.fresh(s.need(&s.rights.Load().Visible, wire.RightMonitor, what, name)); err != nil {
 		return none, err
 	}
 	return info(name)
@@ -65,7 +65,7 @@ func describe[Info any](s *Session, what, name string, info func(string) (Info, 
 func listVisible[Info any](
 	s *Session, visible *access.Patterns, after string, count int, list func(string, int) ([]Info, error), name func(*Info) string,
 ) ([]Info, error) {
-	if err := s.Err(); err != nil {
+	if err := s.fresh(s.Err()); err != nil {
 		return nil, err
 	}
 	if visible.Cover(">") || count < 0 || count > limit.ListPage {

@@ -24,8 +24,8 @@ func appendFrame(dst []byte, fill func([]byte) []byte) []byte {
 	return dst
 }
 
-// readFrame returns the next frame that is not empty, in room if it fits. It reads nothing beyond it.
-func readFrame(r io.Reader, room []byte) ([]byte, error) {
+// ReadFrame returns the next frame that is not empty, in room if it fits. It reads nothing beyond it.
+func ReadFrame(r io.Reader, room []byte) ([]byte, error) {
 	for {
 		room = slices.Grow(room[:0], frameHeaderSize)[:frameHeaderSize]
 		if _, err := io.ReadFull(r, room); err != nil {
@@ -42,6 +42,12 @@ func readFrame(r io.Reader, room []byte) ([]byte, error) {
 	}
 }
 
+// WriteFrame borrows a frame's bytes.
+func WriteFrame(w io.Writer, frame []byte) error {
+	_, err := w.Write(appendFrame(nil, func(dst []byte) []byte { return append(dst, frame...) }))
+	return err
+}
+
 type envelope struct {
 	Error *wire.Error `json:"error,omitempty"`
 	Value any         `json:"value,omitempty"`
@@ -54,15 +60,15 @@ func Send(w io.Writer, value any, failure error) error {
 		e = envelope{Error: wire.AsError(failure)}
 	}
 	text, err := json.Marshal(e)
-	if err == nil {
-		_, err = w.Write(appendFrame(nil, func(dst []byte) []byte { return append(dst, text...) }))
+	if err != nil {
+		return err
 	}
-	return err
+	return WriteFrame(w, text)
 }
 
 // Receive reads what Send wrote into value, which is a pointer or nil.
 func Receive(r io.Reader, value any) error {
-	text, err := readFrame(r, nil)
+	text, err := ReadFrame(r, nil)
 	e := envelope{Value: value}
 	if err == nil {
 		err = json.Unmarshal(text, &e)

@@ -152,7 +152,7 @@ func (p *Port) HandleLink(name string, receive func(from Node, frame []byte) err
 			if cap(frame) > keptBytes {
 				frame = nil
 			}
-			if frame, err = readFrame(r, frame); err == nil {
+			if frame, err = ReadFrame(r, frame); err == nil {
 				err = receive(from, frame)
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/cluster"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/state"
@@ -75,6 +76,9 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, root.Close()) }()
+	if refusal := cluster.CheckNotReplica(root); o.Repair && refusal != nil {
+		return fmt.Errorf("a cluster rebuilds a damaged node by itself, and must not get a repaired one: %w", refusal)
+	}
 	// A folder from before there were namespaces has no #system. With other namespaces, it must have one.
 	if lost := len(r.ids) > 0 && !hasData(r.folder(node.SystemID).Path); lost && !r.Repair {
 		r.End(r.folder(node.SystemID), Result{Damage: []broker.Damage{{Fault: disk.Fault{File: state.FileName, What: "all files are missing"}}}})

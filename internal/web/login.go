@@ -7,7 +7,6 @@ import (
 
 	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/node"
-	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -21,7 +20,7 @@ const (
 // LoginOf reads what a request says about its client. Cookies are not read, so that no page acts
 // with a login that it was not given. No error quotes a secret.
 func LoginOf(r *http.Request, protocol string) (node.Login, error) {
-	l := node.Login{Protocol: protocol, Remote: r.RemoteAddr, CertificateName: secure.VerifiedName(r.TLS)}
+	l := node.Login{Protocol: protocol, Remote: r.RemoteAddr, CertificateName: certificateName(r)}
 	query := r.URL.Query()
 	namespaces := slices.Compact(slices.Concat(query[NamespaceParam], r.Header[NamespaceHeader]))
 	tokens, headers := query[TokenParam], r.Header["Authorization"]
@@ -58,6 +57,15 @@ func LogIn(n *node.Node, r *http.Request, protocol string) (*node.Session, error
 		return nil, err
 	}
 	return n.Login(r.Context(), l)
+}
+
+// Identify is LogIn by node.Node.Identify.
+func Identify(n *node.Node, r *http.Request, protocol string) (*node.Session, error) {
+	l, err := LoginOf(r, protocol)
+	if err != nil {
+		return nil, err
+	}
+	return n.Identify(r.Context(), l)
 }
 
 // Refuse answers with err, and says how to log in if that is the cause. Some programs send a password

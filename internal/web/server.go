@@ -20,6 +20,8 @@ import (
 // Options configure a Server. The guard and the handlers are required; other zero values are defaults.
 type Options struct {
 	Guard *Guard
+	// Forwarded is for requests from other nodes, which have done the guard's work and set the headers.
+	Forwarded bool
 	// Buffered takes WebSockets at /, FLEP those at /flep, and API all that is under /v1/.
 	Buffered, FLEP, API http.Handler
 	// Console takes other requests for /, and those under /console/. Monitor takes /metrics, /healthz,
@@ -77,6 +79,10 @@ func (s *Server) Serve(listener net.Listener) {
 
 // route does without http.ServeMux, which redirects a path that it would have written otherwise.
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	if s.options.Forwarded {
+		s.dispatch(w, asForwarded(r))
+		return
+	}
 	// No answer is a page, whatever bytes users have put in it.
 	header := w.Header()
 	header.Set("X-Content-Type-Options", "nosniff")
@@ -96,6 +102,10 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	if answered := shareWithOrigin(w, r); answered {
 		return
 	}
+	s.dispatch(w, r)
+}
+
+func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) {
 	switch path := r.URL.Path; {
 	case strings.HasPrefix(path, "/v1/"):
 		s.options.API.ServeHTTP(w, r)

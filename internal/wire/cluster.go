@@ -1,5 +1,36 @@
 package wire
 
+import "fmt"
+
+// Route says what a node does with a session whose namespace another node leads. By default it
+// forwards the connection.
+type Route string
+
+const (
+	// RouteRedirect answers with a Redirect, if the leader has an address to give.
+	RouteRedirect Route = "redirect"
+	// RouteHere keeps the session on this node, even without a leader, for commands that use nothing
+	// of the namespace. It can have no producer.
+	RouteHere Route = "here"
+)
+
+// Redirect is the start of the text of a MOVED error that answers a SESSION.
+type Redirect struct {
+	Address string
+	Cluster uint64
+}
+
+const redirectFormat = "%s leads this namespace in cluster %d"
+
+// Refusal returns the error.
+func (r Redirect) Refusal() *Error { return Errorf(Moved, redirectFormat, r.Address, r.Cluster) }
+
+// Redirect is the reverse of Refusal.
+func (e *Error) Redirect() (r Redirect, ok bool) {
+	_, err := fmt.Sscanf(e.Text, redirectFormat, &r.Address, &r.Cluster)
+	return r, e.Code == Moved && err == nil
+}
+
 // ClusterStatus is a cluster as one of its nodes sees it.
 type ClusterStatus struct {
 	Node       string             `json:"node"`
@@ -25,10 +56,20 @@ type ClusterNamespace struct {
 	Replicas []ClusterReplica `json:"replicas"`
 }
 
+// The roles of a replica.
+const (
+	RoleLeader   = "leader"
+	RoleFollower = "follower"
+	RoleLearner  = "learner" // it is catching up, and does not vote
+	RoleNone     = "none"
+)
+
+// Whole is the condition of a replica that is well.
+const Whole = "whole"
+
 // ClusterReplica is one node's copy of a namespace.
 type ClusterReplica struct {
 	Node string `json:"node"`
-	// Role is leader, follower, learner (it is catching up, and does not vote) or none.
 	Role string `json:"role"`
 	// Condition is whole, blank (no data yet), damaged, broken (it cannot be opened), unclaimed (data
 	// that is not the cluster's) or unreachable.

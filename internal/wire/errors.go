@@ -93,7 +93,7 @@ var Codes = [...]CodeInfo{
 	NoNamespace: {"NONAMESPACE", http.StatusNotFound, false, "there is no such namespace"},
 	NoUser:      {"NOUSER", http.StatusNotFound, false, "there is no such user"},
 	NoLeader:    {"NOLEADER", http.StatusServiceUnavailable, true, "this node is in no majority that has a leader; nothing was done"},
-	Moved:       {"MOVED", http.StatusServiceUnavailable, true, "another node leads; the text starts with its address"},
+	Moved:       {"MOVED", http.StatusServiceUnavailable, true, "another node leads the namespace; nothing was done"},
 }
 
 // Info returns the code's row. A code from a newer peer reads as Internal.

@@ -21,6 +21,11 @@ type SessionOptions struct {
 	KeepaliveLimit int   `json:"keepalive_limit,omitempty"`
 	// QueueDefaults replace the broker's for each queue that the session makes by using it. The name is ignored.
 	QueueDefaults *QueueConfig `json:"queue_defaults,omitempty"`
+	// Route matters on a cluster's node that does not lead the namespace.
+	Route Route `json:"route,omitempty"`
+	// Cluster, if not 0, refuses the session anywhere but in that cluster. A client sets it for an
+	// address that a node has given it, which could be another broker's where the client is.
+	Cluster uint64 `json:"cluster,omitempty"`
 }
 
 // SessionInfo is the JSON answer to SESSION.
@@ -30,6 +35,9 @@ type SessionInfo struct {
 	DeduplicationMs int64 `json:"deduplication_ms"`
 	// Boot is below 2^53, and differs with every run of the broker.
 	Boot uint64 `json:"boot"`
+	// In a cluster: its id, below 2^53, and the HOST:PORT of its nodes.
+	Cluster uint64   `json:"cluster,omitempty"`
+	Nodes   []string `json:"nodes,omitempty"`
 }
 
 // Overflow says what happens when a live subscription's buffer is full.

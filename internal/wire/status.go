@@ -27,6 +27,8 @@ type Status struct {
 	// Figures need the right to monitor the namespace, and Node the right to monitor all of them.
 	Figures *Figures     `json:"figures,omitempty"`
 	Node    *NodeFigures `json:"node,omitempty"`
+	// NodeName is set in a cluster.
+	NodeName string `json:"node_name,omitempty"`
 }
 
 // Figures are those of one namespace.

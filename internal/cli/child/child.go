@@ -193,3 +193,6 @@ func (s *stream) await(ctx context.Context) {
 		}
 	}
 }
+
+// ID returns the program's process id.
+func (p *Process) ID() int { return p.command.Process.Pid }

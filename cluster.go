@@ -1,0 +1,105 @@
+package sluice
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+type (
+	// ClusterStatus is a cluster's nodes, and each namespace's leader and replicas, as one node sees them.
+	ClusterStatus = wire.ClusterStatus
+	// ClusterNode is one of them.
+	ClusterNode = wire.ClusterNode
+	// ClusterNamespace is a namespace with its leader.
+	ClusterNamespace = wire.ClusterNamespace
+	// ClusterReplica is one node's copy of a namespace.
+	ClusterReplica = wire.ClusterReplica
+)
+
+// WithThisNode keeps the client on the node that it has dialled, where it would otherwise go to its
+// namespace's leader. It then connects even to a node without a majority, and can ask for the status
+// and manage users, namespaces and the cluster. It cannot publish.
+func WithThisNode() Option { return func(o *options) { o.thisNode = true } }
+
+// ClusterStatus needs the right to monitor everything.
+func (c *Client) ClusterStatus(ctx context.Context) (ClusterStatus, error) {
+	var status ClusterStatus
+	err := c.query(ctx, &status, "CLUSTER.STATUS")
+	return status, err
+}
+
+// AddNode adds a node to the cluster, which its peers reach at address. It returns once the cluster
+// has agreed; the node then catches up as a learner, and votes when it is whole.
+func (c *Client) AddNode(ctx context.Context, name, address string) error {
+	return c.execute(ctx, "CLUSTER.ADD", name, address)
+}
+
+// RemoveNode takes a node out of the cluster.
+func (c *Client) RemoveNode(ctx context.Context, name string) error {
+	return c.execute(ctx, "CLUSTER.REMOVE", name)
+}
+
+// TransferLeadership makes a node the leader of a namespace, and returns once it is.
+func (c *Client) TransferLeadership(ctx context.Context, namespace, node string) error {
+	return c.execute(ctx, "CLUSTER.TRANSFER", namespace, node)
+}
+
+// entrance is a way to a broker.
+type entrance struct {
+	address string
+	route   wire.Route
+	cluster uint64 // if a node gave the address
+}
+
+// enter opens a first connection, at the leader if this client can reach it, and else through from.
+func (c *Client) enter(ctx context.Context, from entrance) (*conn, error) {
+	asking := from
+	if asking.route = wire.RouteRedirect; c.options.thisNode {
+		asking.route = wire.RouteHere
+	}
+	first, err := dial(ctx, &c.options, asking, "")
+	refusal, ok := errors.AsType[*Error](err)
+	if !ok {
+		return first, err
+	}
+	to, moved := wire.ParseError(refusal.Error()).Redirect()
+	if !moved {
+		return nil, err
+	}
+	if mayFollow(from.address, to.Address) {
+		direct, cancel := context.WithTimeout(ctx, limit.RedirectWait)
+		defer cancel()
+		if first, err := dial(direct, &c.options, entrance{address: to.Address, cluster: to.Cluster}, ""); err == nil {
+			return first, nil
+		}
+	}
+	return dial(ctx, &c.options, from, "")
+}
+
+// mayFollow keeps a broker on another machine from sending the client's login to a port on this one.
+func mayFollow(from, to string) bool { return isLoopback(from) || !isLoopback(to) }
+
+func isLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
+// learn keeps a cluster's other nodes, so that a client which was given one can do without it.
+func (c *Client) learn(info wire.SessionInfo) {
+	if info.Cluster == 0 || c.options.thisNode {
+		return
+	}
+	given := c.entrances[0].address
+	for _, address := range info.Nodes[:min(len(info.Nodes), limit.ClusterNodes)] {
+		known := slices.ContainsFunc(c.entrances, func(e entrance) bool { return e.address == address })
+		if !known && mayFollow(given, address) && len(c.entrances) < limit.ClientEntrances {
+			c.entrances = append(c.entrances, entrance{address: address, cluster: info.Cluster})
+		}
+	}
+}

@@ -1,0 +1,182 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/cluster"
+	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+const changeService = "change"
+
+// Elsewhere is the error of entering a namespace that another node leads. Its code is Moved.
+type Elsewhere struct {
+	*cluster.Place
+	Cluster *cluster.Cluster
+}
+
+func (e *Elsewhere) Unwrap() error {
+	return wire.Errorf(wire.Moved, "node %q leads this namespace", e.Node)
+}
+
+func (e *Elsewhere) Error() string { return e.Unwrap().Error() }
+
+// replicatedBrokers are the Brokers of a node in a cluster. Each is one group's replica.
+type replicatedBrokers struct {
+	cluster *cluster.Cluster
+	tree    disk.Tree
+
+	mu      sync.RWMutex // covers the rest
+	open    map[string]replica
+	created map[string]bool // on this node, and not yet opened
+}
+
+type replica struct {
+	group *cluster.Group
+	disk  disk.Disk
+}
+
+// NewReplicatedBrokers returns Brokers that keep their files in tree, and serve where they lead. The
+// cluster stays the caller's.
+func NewReplicatedBrokers(c *cluster.Cluster, tree disk.Tree) Brokers {
+	return &replicatedBrokers{cluster: c, tree: tree, open: map[string]replica{}, created: map[string]bool{}}
+}
+
+func groupName(id string) string {
+	if id == SystemID {
+		return cluster.System
+	}
+	return id
+}
+
+func (r *replicatedBrokers) Created(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.created[id] = true
+}
+
+func (r *replicatedBrokers) Open(id string, options broker.Options) (err error) {
+	if options.Disk, err = r.tree.Open(Folder(id)); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	join := r.cluster.Join
+	if r.created[id] {
+		join = r.cluster.Found
+	}
+	delete(r.created, id)
+	r.mu.Unlock()
+	g, err := join(groupName(id), options)
+	if err != nil {
+		return errors.Join(err, options.Disk.Close())
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open[id] = replica{g, options.Disk}
+	return nil
+}
+
+func (r *replicatedBrokers) group(id string) (*cluster.Group, error) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if g := r.open[id].group; g != nil {
+		return g, nil
+	}
+	return nil, errShut
+}
+
+func (r *replicatedBrokers) Local(id string) *broker.Broker {
+	if g, err := r.group(id); err == nil {
+		return g.Copy()
+	}
+	return nil
+}
+
+func (r *replicatedBrokers) Current(ctx context.Context, id string) (*broker.Broker, error) {
+	g, err := r.group(id)
+	if err != nil {
+		return nil, err
+	}
+	return g.CatchUp(ctx)
+}
+
+func (r *replicatedBrokers) Serving(ctx context.Context, id string) (Serving, error) {
+	g, err := r.group(id)
+	if err != nil {
+		return Serving{}, err
+	}
+	place, err := g.Leader(ctx)
+	if err != nil {
+		return Serving{}, err
+	} else if place.Broker == nil {
+		return Serving{}, &Elsewhere{place, r.cluster}
+	}
+	return Serving{place.Broker, place}, nil
+}
+
+func (r *replicatedBrokers) Close(id string) error {
+	r.mu.Lock()
+	opened, ok := r.open[id]
+	delete(r.open, id)
+	r.mu.Unlock()
+	if !ok {
+		return nil
+	}
+	return errors.Join(opened.group.Close(), opened.disk.Close())
+}
+
+func (r *replicatedBrokers) Delete(id string) error {
+	_ = r.Close(id) // what it could not save is not wanted
+	return r.tree.Remove(Folder(id))
+}
+
+// joinCluster has a node take the changes to #system that others send it, and fail with its replicas.
+func (n *Node) joinCluster(r *replicatedBrokers) {
+	n.replicated = r
+	context.AfterFunc(r.cluster.Failed(), n.fail)
+	peer.HandleCall(r.cluster.Port(), changeService, func(ctx context.Context, c Change) (none struct{}, err error) {
+		if err = n.apply(ctx, c); wire.CodeOf(err) == wire.Moved {
+			err = wire.Errorf(wire.NoLeader, "the leader of the users and namespaces has just changed")
+		}
+		return none, err
+	})
+}
+
+// changeOnLeader returns once the change is in force on this node, and on the others that answer.
+func (n *Node) changeOnLeader(ctx context.Context, c Change) error {
+	system, err := n.replicated.group(SystemID)
+	if err == nil {
+		err = system.CallLeader(ctx, changeService, c, nil)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := system.CatchUp(ctx); err != nil {
+		return wire.Errorf(wire.NotLeader, "the change was made, but this node has not heard of it yet: %v", err)
+	}
+	system.Spread(ctx)
+	return n.catchUp()
+}
+
+// awaitDirectory returns once the node knows the users as they were a moment ago. One that has been
+// away must let nobody in on what it remembers.
+func (n *Node) awaitDirectory(ctx context.Context) error {
+	system, err := n.replicated.group(SystemID)
+	for deadline := time.Now().Add(limit.LeaderWait); err == nil; {
+		if system.Current() && n.catchUp() == nil {
+			return nil
+		} else if err = n.replicated.cluster.Quorate(); err == nil && (time.Now().After(deadline) || ctx.Err() != nil) {
+			err = errStarting
+		} else if err == nil {
+			time.Sleep(watchRetry / 10)
+		}
+	}
+	return err
+}

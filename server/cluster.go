@@ -1,0 +1,182 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/cluster"
+	"github.com/sluicemq/sluice/internal/forward"
+	"github.com/sluicemq/sluice/internal/httpapi"
+	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/web"
+	"github.com/sluicemq/sluice/internal/wire"
+)
+
+// ClusterOptions make a server one node of a cluster. The zero value is a server on its own.
+type ClusterOptions struct {
+	// Node is this one's name, which must be among Peers.
+	Node string
+	// Peers are NAME=HOST:PORT, one or more to an entry with commas between: the nodes that found the
+	// cluster, or by which this one finds it.
+	Peers []string
+	// Listen is the address to bind for peers. The default is this node's in Peers.
+	Listen string
+	// Advertise is the HOST:PORT to which other nodes send this one's clients. The default is the FLEP
+	// address, with this node's host from Peers if that is a wildcard.
+	Advertise string
+	// SecretFile holds the secret by which the nodes know each other. The default is
+	// sluice/cluster-secret in the user's configuration folder, which is made if needed.
+	SecretFile string
+}
+
+func (o ClusterOptions) nodes() (nodes []peer.Node, err error) {
+	for entry := range strings.SplitSeq(strings.Join(o.Peers, ","), ",") {
+		if name, address, ok := strings.Cut(entry, "="); ok {
+			nodes = append(nodes, peer.Node{Name: strings.TrimSpace(name), Address: strings.TrimSpace(address)})
+		} else if strings.TrimSpace(entry) != "" {
+			return nil, fmt.Errorf("write each peer as NAME=HOST:PORT, unlike %q", entry)
+		}
+	}
+	return nodes, cluster.CheckNodes(nodes)
+}
+
+// member is a server's part in a cluster. Start owns it. All methods but declare take nil, for a
+// server on its own.
+type member struct {
+	*cluster.Cluster
+	self       peer.Node
+	advertised string
+
+	stop      context.CancelFunc // of declaring
+	declaring sync.WaitGroup
+}
+
+// joinCluster opens the peer port. options.Logger must be set.
+func joinCluster(options Options) (*member, error) {
+	o := options.Cluster
+	o.Node = strings.TrimSpace(o.Node)
+	nodes, err := o.nodes()
+	self := slices.IndexFunc(nodes, func(n peer.Node) bool { return n.Name == o.Node })
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the peers: %w", err)
+	case o.Node == "" && len(nodes) == 0 && o.Listen+o.Advertise == "":
+		return nil, nil
+	case o.Node == "" || len(nodes) == 0:
+		return nil, errors.New("a cluster needs both this node's name (--node) and the list of its nodes (--peers)")
+	case self < 0:
+		return nil, fmt.Errorf("the peers must include this node, %q, with the address at which the others reach it", o.Node)
+	}
+	secret, err := readSecret(o.SecretFile, options.Logger)
+	if err != nil {
+		return nil, fmt.Errorf("the cluster's secret: %w", err)
+	}
+	c, err := cluster.New(cluster.Options{
+		Name: o.Node, Peers: nodes, Secret: secret, Logger: options.Logger, TailBytes: cmp.Or(options.MemoryBytes, limit.DefaultMemory) / 4,
+	})
+	if err != nil {
+		return nil, err
+	}
+	listeners, err := listen(cmp.Or(o.Listen, nodes[self].Address))
+	if err != nil {
+		c.Close()
+		return nil, fmt.Errorf("the port for peers: %w", err)
+	}
+	for _, listener := range listeners {
+		c.Port().Serve(listener)
+	}
+	return &member{Cluster: c, self: nodes[self], advertised: o.Advertise, stop: func() {}}, nil
+}
+
+func (m *member) advertise(flep, http string) {
+	if m != nil {
+		m.Advertise(cluster.Addresses{FLEP: cmp.Or(m.advertised, m.fromOutside(flep)), HTTP: m.fromOutside(http)})
+	}
+}
+
+// fromOutside returns a bound address as the other nodes' clients would write it, or "" if they cannot reach it.
+func (m *member) fromOutside(bound string) string {
+	host, port, _ := net.SplitHostPort(bound)
+	own, _, _ := net.SplitHostPort(m.self.Address)
+	switch ip := net.ParseIP(host); {
+	case ip.IsUnspecified():
+		return net.JoinHostPort(own, port)
+	case ip.IsLoopback() && !net.ParseIP(own).IsLoopback() && !strings.EqualFold(own, "localhost"):
+		return ""
+	}
+	return bound
+}
+
+// route returns the handlers that forward what another node leads, and serves what others forward.
+func (m *member) route(n *node.Node, api, buffered http.Handler, logger *slog.Logger) (routedAPI, routedBuffered http.Handler, stop func()) {
+	if m == nil {
+		return api, buffered, func() {}
+	}
+	inner := web.NewServer(web.Options{Logger: logger, Forwarded: true, API: api, Buffered: buffered, FLEP: http.NotFoundHandler()})
+	inner.Serve(forward.ListenHTTP(m.Port()))
+	proxy := forward.NewProxy(n)
+	return proxy.Or(api, httpapi.Nodal), proxy.Or(buffered, nil), func() {
+		proxy.Close()
+		inner.Close()
+	}
+}
+
+const declareService = "declare"
+
+// declare has each declaration obeyed by its namespace's leader, in the background: there may be none yet.
+func (m *member) declare(n *node.Node, options Options) error {
+	obey := func(d Declaration) error { return d.obey(n, options.Logger.With("namespace", d.namespace())) }
+	peer.HandleCall(m.Port(), declareService, func(_ context.Context, d Declaration) (struct{}, error) { return struct{}{}, obey(d) })
+	if err := checkDeclarations(options.Declare); err != nil {
+		return err
+	}
+	var ctx context.Context
+	ctx, m.stop = context.WithCancel(context.Background())
+	m.declaring.Go(func() {
+		for rest := options.Declare; len(rest) > 0 && ctx.Err() == nil; {
+			err := obey(rest[0])
+			if away, ok := errors.AsType[*node.Elsewhere](err); ok {
+				err = m.Port().Call(ctx, m.Locate(away.Node), declareService, rest[0], nil)
+			}
+			if err != nil && wire.AsError(err).Retryable() {
+				time.Sleep(limit.PeerSilence / 30)
+				continue
+			} else if err != nil {
+				options.Logger.Error("cannot obey a declaration", "namespace", rest[0].namespace(), "error", err)
+			}
+			rest = rest[1:]
+		}
+	})
+	return nil
+}
+
+func (m *member) stopDeclaring() {
+	if m != nil {
+		m.stop()
+	}
+}
+
+func (m *member) leave() {
+	if m != nil {
+		m.Leave()
+	}
+}
+
+// close follows the closing of the node.
+func (m *member) close() {
+	if m != nil {
+		m.Close()
+		m.declaring.Wait()
+	}
+}

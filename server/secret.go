@@ -1,0 +1,63 @@
+package server
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const secretFileBytes = 64 << 10
+
+// readSecret reads a cluster's secret. The usual file is made if needed, so nodes that one user runs
+// on one machine know each other unaided.
+func readSecret(path string, logger *slog.Logger) ([]byte, error) {
+	if path == "" {
+		folder, err := os.UserConfigDir()
+		if err != nil {
+			return nil, fmt.Errorf("%w; name a file with --cluster-secret", err)
+		}
+		path = filepath.Join(folder, "sluice", "cluster-secret")
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			if err := makeSecret(path); err != nil {
+				return nil, fmt.Errorf("%w; name a file with --cluster-secret", err)
+			}
+			logger.Info("made the cluster's secret; nodes on other machines need a copy", "file", path)
+		}
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(transform.NewReader(io.LimitReader(f, secretFileBytes), unicode.BOMOverride(transform.Nop)))
+	return bytes.Join(bytes.Fields(text), nil), err
+}
+
+// makeSecret links a whole file into place, so that of several nodes that start at once, all read the first one's.
+func makeSecret(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), "new-secret-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = f.WriteString(rand.Text() + rand.Text() + "\n")
+	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+		err = os.Link(f.Name(), path)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
