@@ -27,10 +27,11 @@ func readSecret(path string, logger *slog.Logger) ([]byte, error) {
 		}
 		path = filepath.Join(folder, "sluice", "cluster-secret")
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			if err := makeSecret(path); err != nil {
+			if err := makeSecret(path); err == nil {
+				logger.Info("made the cluster's secret; nodes on other machines need a copy", "file", path)
+			} else if !errors.Is(err, fs.ErrExist) {
 				return nil, fmt.Errorf("%w; name a file with --cluster-secret", err)
 			}
-			logger.Info("made the cluster's secret; nodes on other machines need a copy", "file", path)
 		}
 	}
 	f, err := os.Open(path)
@@ -55,9 +56,6 @@ func makeSecret(path string) error {
 	_, err = f.WriteString(rand.Text() + rand.Text() + "\n")
 	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
 		err = os.Link(f.Name(), path)
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return nil
 	}
 	return err
 }

@@ -46,7 +46,9 @@ at once, which loses nothing that was acknowledged. SIGHUP reloads TLS.`,
 			return err
 		}
 		options := optionsOf(settings)
-		options.Logger = newLogger(settings)
+		if options.Logger = newLogger(settings); options.Cluster.Node != "" {
+			options.Logger = options.Logger.With("node", options.Cluster.Node)
+		}
 		options.OnIdle = debug.FreeOSMemory // an idle runtime would keep its garbage for minutes
 		for _, warning := range settings.Warnings {
 			options.Logger.Warn(warning)

@@ -210,7 +210,7 @@ func (g *Group) change(next change) error {
 	if what, ok := map[pb.ConfChangeType]string{
 		pb.ConfChangeAddLearnerNode: "a replica joins as a learner", pb.ConfChangeAddNode: "a replica has caught up and votes", pb.ConfChangeRemoveNode: "a replica leaves",
 	}[next.kind]; ok {
-		g.logger.Info(what, "node", member.Node)
+		g.logger.Info(what, "on", member.Node)
 	}
 	return nil
 }

@@ -200,7 +200,7 @@ func (g *Group) found(roster []peer.Node) error {
 	if err := g.claim(id); err != nil {
 		return err
 	}
-	g.logger.Info("founded the group")
+	g.logger.Info("this node has the first replica")
 	return g.open()
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/forward"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -136,10 +137,10 @@ func (c *connection) dispatch(f *frame) {
 	if c.stranger() {
 		err = c.screen(f, cmd, err)
 	}
-	if err == nil {
-		if err = c.execute(cmd, words); err != nil && !c.entered {
-			err = c.forwardUnless(err)
-		}
+	if err == nil && c.entered {
+		err = c.execute(cmd, words)
+	} else if err == nil {
+		err = forward.Persist(c.ctx, func() error { return c.forwardUnless(c.execute(cmd, words)) })
 	}
 	if err != nil {
 		c.commandFailed(cmd, err)

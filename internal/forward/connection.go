@@ -4,6 +4,7 @@ package forward
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -17,7 +18,10 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-const copyBytes = 32 << 10
+const (
+	copyBytes   = 32 << 10
+	redialAfter = 25 * time.Millisecond
+)
 
 // introduction comes before a forwarded connection's bytes.
 type introduction[Header any] struct {
@@ -53,7 +57,27 @@ func Dial[Header any](ctx context.Context, away *node.Elsewhere, service string,
 		}
 		conn.NetConn().Close()
 	}
-	return nil, wire.Errorf(wire.NoLeader, "the leader, node %q, cannot be reached: %v", away.Node, err)
+	return nil, unreached{wire.Errorf(wire.NoLeader, "the leader, node %q, cannot be reached: %v", away.Node, err)}
+}
+
+type unreached struct{ error }
+
+func (u unreached) Unwrap() error { return u.error }
+
+// Persist repeats try, which looks for the leader and dials it, while that cannot be reached: it has
+// most likely just died, and another is being elected.
+func Persist(ctx context.Context, try func() error) error {
+	for deadline := time.Now().Add(limit.LeaderWait); ; {
+		err := try()
+		if _, again := errors.AsType[unreached](err); !again || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-time.After(redialAfter):
+		case <-ctx.Done():
+			return err
+		}
+	}
 }
 
 // Splice passes bytes both ways, until the leader has no more or no longer leads. input is the client's

@@ -49,27 +49,32 @@ func (p *Proxy) Or(local http.Handler, stay func(*http.Request) bool) http.Handl
 			local.ServeHTTP(w, r)
 			return
 		}
-		session, err := web.LogIn(p.node, r, "http")
-		if away, ok := errors.AsType[*node.Elsewhere](err); ok {
-			p.send(w, r, away)
-			return
-		} else if err == nil {
-			session.Close()
-		} else if r.Header.Get("Upgrade") == "" { // a WebSocket's adapter has its own way to refuse
+		err := Persist(r.Context(), func() error {
+			session, err := web.LogIn(p.node, r, "http")
+			if away, ok := errors.AsType[*node.Elsewhere](err); ok {
+				return p.send(w, r, away)
+			} else if err == nil {
+				session.Close()
+			} else if r.Header.Get("Upgrade") == "" { // a WebSocket's adapter has its own way to refuse
+				return err
+			}
+			local.ServeHTTP(w, r)
+			return nil
+		})
+		if err != nil {
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(limit.Transfer)) // if it fails, so does the write
 			web.Refuse(w, r, err)
-			return
 		}
-		local.ServeHTTP(w, r)
 	})
 }
 
-func (p *Proxy) send(w http.ResponseWriter, r *http.Request, away *node.Elsewhere) {
+// send returns an error only if it has answered nothing.
+func (p *Proxy) send(w http.ResponseWriter, r *http.Request, away *node.Elsewhere) (failure error) {
 	select {
 	case p.slots <- struct{}{}:
 		defer func() { <-p.slots }()
 	default:
-		web.Refuse(w, r, wire.Errorf(wire.Limit, "this node forwards %d requests, which is its limit", cap(p.slots)))
-		return
+		return wire.Errorf(wire.Limit, "this node forwards %d requests, which is its limit", cap(p.slots))
 	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
@@ -85,13 +90,13 @@ func (p *Proxy) send(w http.ResponseWriter, r *http.Request, away *node.Elsewher
 			out.Out.URL.Scheme, out.Out.URL.Host, out.Out.URL.RawQuery = "http", "leader", r.URL.RawQuery
 			web.MarkForwarded(out.Out, r)
 		},
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			if wire.CodeOf(err) != wire.NoLeader {
-				err = wire.Errorf(wire.NotLeader, "the leader, node %q, gave no answer", away.Node)
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
+			if failure = err; wire.CodeOf(err) != wire.NoLeader {
+				failure = wire.Errorf(wire.NotLeader, "the leader, node %q, gave no answer", away.Node)
 			}
-			web.Refuse(w, r, err)
 		},
 	}).ServeHTTP(client, r)
+	return failure
 }
 
 // transportTo keeps connections for as long as the node leads.

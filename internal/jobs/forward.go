@@ -23,10 +23,13 @@ func (s *Server) acceptForwarded() {
 	s.stopForwarded = forward.AcceptFrames(s.options.Peers, reportsService, s.takeForwarded)
 }
 
-// forwardUnless serves the connection through the leader, if err says that it is another node.
-// Otherwise it returns why the connection is refused.
-func (p *peer) forwardUnless(err error) error {
+// open gives the connection its session or, if another node leads, serves it to its end through that one.
+func (p *peer) open() error {
+	session, err := p.server.options.Open()
 	away, ok := errors.AsType[*node.Elsewhere](err)
+	if err == nil {
+		p.session = session
+	}
 	if !ok {
 		return err
 	}
@@ -37,16 +40,23 @@ func (p *peer) forwardUnless(err error) error {
 	return err
 }
 
-// forwardUnless takes reports over. The leader counts those that reach it.
-func (q *datagramQueue) forwardUnless(reports *batch, err error) {
-	if away, ok := errors.AsType[*node.Elsewhere](err); ok {
-		err = q.toLeader.Send(away, reportsService, reports.records.B)
-	}
+// open returns the session for reports, or else takes them over. The leader counts those that reach it.
+func (q *datagramQueue) open(reports *batch) (session Session) {
+	err := forward.Persist(q.server.reporting.context, func() error {
+		opened, err := q.server.options.Open()
+		if away, ok := errors.AsType[*node.Elsewhere](err); ok {
+			return q.toLeader.Send(away, reportsService, reports.records.B)
+		} else if err == nil {
+			session = opened
+		}
+		return err
+	})
 	if err != nil {
 		reports.abandon(err)
-	} else {
+	} else if session == nil {
 		reports.release()
 	}
+	return session
 }
 
 // takeForwarded borrows the records of reports that another node has checked.

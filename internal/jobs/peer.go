@@ -5,6 +5,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/forward"
 	"github.com/sluicemq/sluice/internal/limit"
 )
 
@@ -27,9 +28,8 @@ func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
 	defer p.in.release()
 	defer context.AfterFunc(ctx, func() { socket.SetReadDeadline(time.Unix(1, 0)) })()
 	defer context.AfterFunc(s.cutOff, func() { socket.Close() })()
-	var err error
-	if p.session, err = s.options.Open(); err != nil {
-		if err = p.forwardUnless(err); err != nil {
+	if err := forward.Persist(ctx, p.open); p.session == nil {
+		if err != nil {
 			s.turnAway(port, socket, err)
 		}
 		p.hangUp()

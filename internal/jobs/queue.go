@@ -68,9 +68,8 @@ func (q *datagramQueue) run() {
 }
 
 func (q *datagramQueue) publish(reports *batch) {
-	session, err := q.server.options.Open()
-	if err != nil {
-		q.forwardUnless(reports, err)
+	session := q.open(reports)
+	if session == nil {
 		return
 	}
 	defer session.Close()

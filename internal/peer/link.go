@@ -53,7 +53,7 @@ func (p *Port) NewLink(to func() Node, service string) *Link {
 			if conn, err := p.Dial(ctx, node, service); err == nil {
 				l.carry(ctx, conn, conn.NetConn())
 			} else if ctx.Err() == nil && !errors.Is(err, syscall.ECONNREFUSED) {
-				p.warn("cannot connect to a peer", "node", node.Name, "address", node.Address, "cause", err)
+				p.warn("cannot connect to a peer", "peer", node.Name, "address", node.Address, "cause", err)
 			}
 		}
 	})
