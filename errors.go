@@ -59,6 +59,7 @@ var (
 	ErrNoNamespace = sentinel(wire.NoNamespace) // there is no such namespace
 	ErrNoUser      = sentinel(wire.NoUser)      // there is no such user
 	ErrNoLeader    = sentinel(wire.NoLeader)    // this node is in no majority that has a leader; nothing was done
+	ErrNoCluster   = sentinel(wire.NoCluster)   // the broker is not in a cluster
 )
 
 var (

@@ -16,7 +16,7 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-var errAlone = wire.Errorf(wire.Invalid, "this broker is not in a cluster; start it with --node and --peers")
+var errAlone = wire.Errorf(wire.NoCluster, "this broker is on its own; start it with --node and --peers")
 
 // Cluster returns the cluster that the node is in, or nil.
 func (n *Node) Cluster() *cluster.Cluster {

@@ -47,6 +47,7 @@ const (
 	NoUser
 	NoLeader
 	Moved
+	NoCluster
 )
 
 // CodeInfo is one row of the error table.
@@ -94,6 +95,7 @@ var Codes = [...]CodeInfo{
 	NoUser:      {"NOUSER", http.StatusNotFound, false, "there is no such user"},
 	NoLeader:    {"NOLEADER", http.StatusServiceUnavailable, true, "this node is in no majority that has a leader; nothing was done"},
 	Moved:       {"MOVED", http.StatusServiceUnavailable, true, "another node leads the namespace; nothing was done"},
+	NoCluster:   {"NOCLUSTER", http.StatusNotFound, false, "the broker is not in a cluster"},
 }
 
 // Info returns the code's row. A code from a newer peer reads as Internal.

@@ -35,6 +35,7 @@ export const wireCodes = [
   'NOUSER',
   'NOLEADER',
   'MOVED',
+  'NOCLUSTER',
 ] as const;
 
 /**
