@@ -54,7 +54,6 @@ func (p *puppet) obeyed(lines ...string) *puppet {
 	return p
 }
 
-
 func init() {
 	if os.Getenv(puppetVariable) == "" {
 		return
