@@ -114,7 +114,7 @@ func (c *trio) expectLine(r *bufio.Reader, want string) {
 	c.t.Helper()
 	for line := ""; !strings.Contains(line, want); {
 		var err error
-		if line, err = r.ReadString('\n'); err != nil {
+		if line, err = r.ReadString('\n'); err != nil && !strings.Contains(line, want) {
 			c.t.Fatalf("no line with %q came: %v", want, err)
 		}
 	}
@@ -142,7 +142,7 @@ func TestAnyNodeTakesAnyClient(t *testing.T) {
 	}
 	heard := make(chan string, 1)
 	got(client.Subscribe(c.ctx, "news", func(m sluice.Message) { heard <- string(m.Payload) }))
-	events := one.open("GET /v1/log/events?name=t&offset=0")
+	events := one.open("GET /v1/log/events?name=t&from=0")
 	defer events.Close()
 	expectAnswers(t, other.Addr(), "PUBLISH news hello\n", ":0\r\n")
 	if text := <-heard; text != "hello" {

@@ -63,8 +63,8 @@ func allCommands() []command {
 	return slices.Concat(
 		publishCommands(), transactionCommands(), logReadCommands(), liveCommands(), logCommands(),
 		queueReadCommands(), settleCommands(), queueCommands(), cacheReadCommands(), cacheCommands(),
-		loginCommands(), generalCommands(), redisCommands(), sessionCommands(), sessionQueueCommands(),
-		jobCommands(), accountCommands(), statusCommands(), backupCommands(), clusterCommands(),
+		jobCommands(), loginCommands(), accountCommands(), statusCommands(), backupCommands(), clusterCommands(),
+		generalCommands(), redisCommands(), sessionCommands(), sessionQueueCommands(),
 	)
 }
 

@@ -56,8 +56,11 @@ type rig struct {
 func newRig(t *testing.T) *rig { return newRigWith(t, broker.Options{}, Options{}) }
 
 func newRigWith(t *testing.T, brokerOptions broker.Options, options Options) *rig {
-	r := &rig{T: t, client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
-	r.node = nodetest.Open(t, brokerOptions)
+	return newRigOn(t, nodetest.Open(t, brokerOptions), options)
+}
+
+func newRigOn(t *testing.T, n *nodetest.Node, options Options) *rig {
+	r := &rig{T: t, node: n, client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
 	r.broker = r.node.Broker
 	guard, err := web.NewGuard(nil, nil)
 	r.ok(err)
@@ -74,7 +77,7 @@ func newRigWith(t *testing.T, brokerOptions broker.Options, options Options) *ri
 	t.Cleanup(func() {
 		r.shutDown()
 		r.client.CloseIdleConnections()
-		if used := r.broker.FrameBudget().Used() + api.streamBudget.Used(); used != 0 || len(api.overdraft) > 0 {
+		if used := r.node.FrameBudget().Used() + api.streamBudget.Used(); used != 0 || len(api.overdraft) > 0 {
 			t.Errorf("%d bytes are still charged, and %d overdrafts", used, len(api.overdraft))
 		}
 	})
