@@ -47,7 +47,7 @@ func (s *settings) setHosts(list string, files tlsFiles) error {
 			s.skipped = append(s.skipped, errors.New(keyPrefix+"SSL_TRUST_STORE_DIR was skipped: no host starts with tcps:, so the connection is not encrypted"))
 		}
 		if files.certificate != "" {
-			s.skipped = append(s.skipped, errors.New(keyPrefix+"SSL_CLIENT_CERTIFICATE_FILE was skipped: no host starts with tcps:"))
+			s.skipped = append(s.skipped, errors.New(keyPrefix+"SSL_CLIENT_CERTIFICATE_FILE was skipped: no host has the scheme tcps"))
 		}
 		return nil
 	}

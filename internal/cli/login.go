@@ -148,7 +148,8 @@ func readSecret(source io.Reader, name string) (string, error) {
 // tlsConfig returns nil if nothing asks for TLS.
 func (l *loginFlags) tlsConfig() (*tls.Config, error) {
 	ca, cert, key := l.caFile.value(), l.certFile.value(), l.keyFile.value()
-	on, err := ca != "" || cert != "" || key != "", error(nil)
+	var err error
+	on := ca != "" || cert != "" || key != ""
 	if text := strings.TrimSpace(os.Getenv(tlsVariable)); l.flags.Changed("tls") {
 		on = l.tls
 	} else if text != "" && !on {

@@ -54,7 +54,7 @@ func (g *Group) tickRaft() {
 		g.raft.Tick()
 		return
 	} else if !g.stands() {
-		g.raft.TickQuiesced() //nolint:staticcheck // the time must pass, or it would never vote against a dead leader
+		g.raft.TickQuiesced() // the time must pass, or it would never vote against a dead leader
 		return
 	}
 	due := !g.campaignAt.IsZero() && time.Now().After(g.campaignAt)

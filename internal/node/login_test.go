@@ -92,8 +92,8 @@ func TestFailedLoginsAreSlowedWithoutLockingOut(t *testing.T) {
 			return time.Since(began)
 		}
 		r.login(node.Login{User: "ada", Password: password})
-		for i, want := range []time.Duration{0, 0, 0, 125, 250, 500, 1000, 1000} {
-			if got := took("ada", "a guess", fmt.Sprintf("[2001:db8::%d]:1", i), wire.NoAuth); got != want*time.Millisecond {
+		for i, want := range []int{0, 0, 0, 125, 250, 500, 1000, 1000} {
+			if got := took("ada", "a guess", fmt.Sprintf("[2001:db8::%d]:1", i), wire.NoAuth); got != time.Duration(want)*time.Millisecond {
 				t.Errorf("guess %d took %v", i+1, got)
 			}
 		}
