@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/sluicemq/sluice/internal/testbroker"
 )
 
 // shell runs a script as a job. It gets the input as $1.
@@ -176,8 +178,8 @@ func TestDetachedJob(t *testing.T) {
 	b := serve(t, "--memory", "--jobs-expiry", "1ms")
 	gate := filepath.Join(t.TempDir(), "gate")
 	run := b.shell(`until [ -e "$GATE" ] || [ ! -d "${GATE%/*}" ]; do sleep 0.02; done; "$SELF" job report --text late; echo grumble >&2; echo "$1" | cut -c1-6`, "-d", "--input", "-")
-	run.Env = append(run.Env, "GATE="+gate, "SELF="+binary, "SLUICE_SERVER=")
-	run.Args = append([]string{binary, "--server", b.address}, run.Args[1:]...)
+	run.Env = append(run.Env, "GATE="+gate, "SELF="+run.Path, "SLUICE_SERVER=")
+	run.Args = append([]string{run.Path, "--server", b.address}, run.Args[1:]...)
 	run.SysProcAttr, run.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, 0 // so that a pipe left open is noticed
 	id := strings.TrimSpace(run.with(`{"a":1}`).exits(0).stdout.String())
 	if err := syscall.Kill(-run.Process.Pid, syscall.SIGHUP); err == nil {
@@ -280,6 +282,6 @@ func TestJobExamples(t *testing.T) {
 		prints(`{"primes":168}`+"\n", "25 primes below 100\n", "progress 100%")
 	file := jobInputFile(t, "")
 	script := b.run("job", "run", "--stdin", "sh", examples+"checksums.sh", file)
-	script.Env = append(script.Env, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	script.Env = append(script.Env, "PATH="+filepath.Dir(testbroker.Binary)+":"+os.Getenv("PATH"))
 	script.prints("4294967295 0 "+file+"\n", "read "+file, "progress 100%")
 }

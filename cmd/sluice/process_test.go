@@ -3,112 +3,58 @@
 package main
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"io"
-	"log"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
-	"time"
+
+	"github.com/sluicemq/sluice/internal/testbroker"
 )
 
 // These tests run the built binary against itself as the broker.
-var binary string
+func TestMain(m *testing.M) { testbroker.Main(m) }
 
-const patience = 60 * time.Second
+const patience = testbroker.Patience
 
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "sluice-test-")
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer os.RemoveAll(dir) //nolint:errcheck // Only a temporary folder.
-	binary = filepath.Join(dir, "sluice")
-	build, _ := debug.ReadBuildInfo()
-	race := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if output, err := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", binary, ".").CombinedOutput(); err != nil {
-		log.Panicf("%v: %s", err, output)
-	}
-	m.Run()
-}
+var eventually = testbroker.Eventually
 
-// capture is a stream that a test can look at while it is written.
-type capture struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
+type capture struct{ *testbroker.Capture }
 
-func (c *capture) Write(b []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.Write(b)
-}
-
-func (c *capture) String() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.String()
-}
-
-// await returns the last group of pattern, once it matches.
-func (c *capture) await(t *testing.T, pattern string) string {
+func (c capture) await(t *testing.T, pattern string) string {
 	t.Helper()
-	var match []string
-	if !eventually(func() bool { match = regexp.MustCompile(pattern).FindStringSubmatch(c.String()); return match != nil }) {
-		t.Fatalf("%q never came; got %.2000q", pattern, c)
-	}
-	return match[len(match)-1]
+	return c.Await(t, pattern)
 }
 
-func eventually(holds func() bool) bool {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if holds() {
-			return true
-		}
-	}
-	return false
-}
+// Embedded under this name, it leaves Process to mean the system's.
+type running = testbroker.Process
 
 type process struct {
-	*exec.Cmd
+	*running
 	t              *testing.T
 	stdout, stderr capture
-	exited         chan struct{}
+}
+
+func adopt(t *testing.T, p *testbroker.Process) *process {
+	return &process{p, t, capture{&p.Out}, capture{&p.Log}}
 }
 
 // prepare makes a process whose streams a test may change before start.
 func prepare(t *testing.T, server string, arguments ...string) *process {
-	p := &process{Cmd: exec.Command(binary, arguments...), t: t, exited: make(chan struct{})}
-	p.Env = append(os.Environ(), "SLUICE_SERVER="+server, "TERM=xterm", "GORACE=atexit_sleep_ms=0 halt_on_error=1")
-	p.Stdout, p.Stderr, p.WaitDelay = &p.stdout, &p.stderr, time.Second
-	return p
+	p := testbroker.Prepare(t, arguments...)
+	p.Env = append(p.Env, "SLUICE_SERVER="+server, "TERM=xterm")
+	return adopt(t, p)
 }
 
 func (p *process) start() *process {
 	p.t.Helper()
-	check(p.t, p.Start())
-	go func() {
-		_ = p.Wait() // the status is in ProcessState
-		close(p.exited)
-	}()
-	p.t.Cleanup(p.kill)
+	p.Launch()
 	return p
 }
 
-func (p *process) kill() {
-	_ = p.Process.Kill() // it may have exited
-	<-p.exited
-}
+func (p *process) kill() { p.Kill() }
 
 func (p *process) with(stdin string) *process {
 	p.Stdin = strings.NewReader(stdin)
@@ -117,7 +63,7 @@ func (p *process) with(stdin string) *process {
 
 func (p *process) signal(signal syscall.Signal) *process {
 	p.t.Helper()
-	check(p.t, p.Process.Signal(signal))
+	p.Signal(signal)
 	return p
 }
 
@@ -127,12 +73,7 @@ func (p *process) exits(status int, notes ...string) *process {
 	if p.Process == nil {
 		p.start()
 	}
-	select {
-	case <-p.exited:
-	case <-time.After(patience):
-		p.t.Fatalf("%q did not exit: %s", p.Args[1:], &p.stderr)
-	}
-	if got := p.ProcessState.ExitCode(); got != status {
+	if got := p.Status(); got != status {
 		p.t.Fatalf("%q exited with %d, want %d: %s", p.Args[1:], got, status, &p.stderr)
 	}
 	for _, note := range notes {
@@ -158,8 +99,8 @@ type broker struct {
 
 func serve(t *testing.T, arguments ...string) *broker {
 	t.Helper()
-	p := prepare(t, "", append([]string{"serve", "--listen", "127.0.0.1:0"}, arguments...)...).start()
-	return &broker{p, p.stderr.await(t, `ready.*?(127\.0\.0\.1:\d+)\D`)}
+	b := testbroker.Serve(t, arguments...)
+	return &broker{adopt(t, b.Process), b.Addr}
 }
 
 func (b *broker) run(arguments ...string) *process { return prepare(b.t, b.address, arguments...) }

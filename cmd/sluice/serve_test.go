@@ -97,7 +97,7 @@ func TestSecondSignalExitsAtOnce(t *testing.T) {
 	// More than a pipe and the command's buffers hold, so some is sent, and waits for the broker.
 	write(t, feed, strings.Repeat(strings.Repeat("x", 1023)+"\n", 2048))
 	push.signal(syscall.SIGINT).signal(syscall.SIGTERM)
-	<-push.exited
+	<-push.Exited
 	if status := push.ProcessState.ExitCode(); status != 130 && status != 143 || strings.Contains(push.stderr.String(), "acknowledged") {
 		t.Errorf("exited with %d: %s", status, &push.stderr)
 	}

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
+
+	"github.com/sluicemq/sluice/internal/testbroker"
 )
 
 func newTerminal(t *testing.T) (*os.File, *capture) {
@@ -21,7 +23,7 @@ func newTerminal(t *testing.T) (*os.File, *capture) {
 		terminal.Close()
 		screen.Close()
 	})
-	shown := &capture{}
+	shown := &capture{new(testbroker.Capture)}
 	go io.Copy(shown, screen) //nolint:errcheck // It ends with an error when the terminal closes.
 	return terminal, shown
 }
