@@ -18,7 +18,7 @@ type Right = wire.Right
 const (
 	RightPublish   = wire.RightPublish   // publish to topics, and send to queues by name
 	RightSubscribe = wire.RightSubscribe // receive topics, live or from a cache, and read logs by name
-	RightConsume   = wire.RightConsume   // take and browse a queue's messages; read a log and keep positions in it
+	RightConsume   = wire.RightConsume   // take and browse a queue's messages; keep positions in a log
 	RightMonitor   = wire.RightMonitor   // see names and figures, but no message
 	RightAdmin     = wire.RightAdmin     // make, change, purge and delete; includes the other rights
 )

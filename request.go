@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	chacha "math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -16,17 +17,17 @@ import (
 // inbox pairs replies with requests. The first request opens its subscription, which ends with
 // the client.
 type inbox struct {
-	topic        string
 	opening      chan struct{} // a lock that can be given up on; covers subscription
 	subscription *Subscription
 
 	mu      sync.Mutex // covers the rest
-	last    uint64
+	topic   string     // new with each subscription, since the last one's may have become another user's
+	random  *chacha.ChaCha8
 	waiting map[string]chan Message // by reply topic
 }
 
 func newInbox() inbox {
-	return inbox{topic: topic.ReplyPrefix + rand.Text(), opening: make(chan struct{}, 1), waiting: map[string]chan Message{}}
+	return inbox{opening: make(chan struct{}, 1), waiting: map[string]chan Message{}}
 }
 
 func (in *inbox) open(ctx context.Context, c *Client) (_ *Subscription, err error) {
@@ -37,17 +38,26 @@ func (in *inbox) open(ctx context.Context, c *Client) (_ *Subscription, err erro
 		return nil, ctx.Err()
 	}
 	if in.subscription == nil || in.subscription.stopped.Load() {
-		in.subscription, err = c.Subscribe(ctx, in.topic, in.receive, func(o *subscribeOptions) { o.isInbox = true })
+		in.subscription, err = c.Subscribe(ctx, in.rename(), in.receive, func(o *subscribeOptions) { o.isInbox = true })
 	}
 	return in.subscription, err
 }
 
-// expect returns a new reply topic and where its first message will arrive.
+func (in *inbox) rename() string {
+	var seed [32]byte
+	_, _ = rand.Read(seed[:]) // it never fails
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.topic, in.random = topic.ReplyPrefix+rand.Text(), chacha.NewChaCha8(seed)
+	return in.topic
+}
+
+// expect returns a new reply topic and where its first message will arrive. The topic is random, so
+// that whoever got one request cannot answer the others.
 func (in *inbox) expect() (string, chan Message) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.last++
-	replyTo, reply := in.topic+"/"+strconv.FormatUint(in.last, 36), make(chan Message, 1)
+	replyTo, reply := in.topic+"/"+strconv.FormatUint(in.random.Uint64(), 36), make(chan Message, 1)
 	in.waiting[replyTo] = reply
 	return replyTo, reply
 }

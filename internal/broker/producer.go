@@ -62,6 +62,13 @@ func (b *Broker) NewPublisher(name string) (*Publisher, error) {
 	return p, nil
 }
 
+// HasProducer reports whether a producer of that name is connected or remembered.
+func (b *Broker) HasProducer(name string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.overlay.producers[name] != nil
+}
+
 // held returns the producer, unless p has none or is fenced. The caller holds mu.
 func (p *Publisher) held() *producer {
 	if held := p.broker.overlay.producers[p.producer]; held != nil && held.holder == p {

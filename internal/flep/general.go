@@ -17,7 +17,7 @@ func (c *connection) stats(args *arguments) error {
 	if err := args.end(); err != nil {
 		return err
 	}
-	return c.answerJSON(c.broker.Stats())
+	return c.jsonUnless(c.broker.Stats())
 }
 
 func (c *connection) ping(args *arguments) error {

@@ -72,7 +72,9 @@ func (c *connection) setName(name []byte) error {
 	if len(name) > limit.ClientNameBytes {
 		return wire.Errorf(wire.Invalid, "the client's name is %d bytes; the limit is %d", len(name), limit.ClientNameBytes)
 	}
-	c.name.Store(new(string(name)))
+	if c.name.Store(new(string(name))); c.broker != nil {
+		c.broker.SetClient(string(name))
+	}
 	return nil
 }
 

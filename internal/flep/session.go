@@ -113,9 +113,6 @@ func (c *connection) openSession(args *arguments) error {
 		return err
 	}
 	login := c.withSecret(options.User, options.Password, options.Token)
-	if !c.entered {
-		login.Client = c.clientName() // for the list of connections
-	}
 	if login.Namespace = cmp.Or(options.Namespace, login.Namespace); login != c.login {
 		if err := c.logIn(login); err != nil {
 			return err

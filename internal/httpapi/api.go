@@ -64,7 +64,7 @@ func allRoutes() []route {
 	return slices.Concat(publishRoutes(), liveRoutes(), logRoutes(), queueRoutes(), settleRoutes(), cacheRoutes(),
 		jobRoutes(), accountRoutes(), statusRoutes(), clusterRoutes(), []route{
 			{http.MethodGet, "/v1/stats", "getStats", "Get the broker's counters", nil, nil, jsonOf[broker.Stats](),
-				func(c *call) error { return c.answerJSON(c.broker.Stats()) }},
+				func(c *call) error { return c.jsonUnless(c.broker.Stats()) }},
 			{http.MethodGet, documentPath, "getOpenAPI", "Get this document", nil, nil, content{jsonType: object{"type": "object"}},
 				func(c *call) error { return c.answerJSON(describe(c.routes)) }},
 		})

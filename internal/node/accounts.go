@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -19,7 +20,13 @@ func (s *Session) change(ctx context.Context, c Change) error {
 	if err := s.CheckOperator(); err != nil {
 		return err
 	}
-	c.Anonymous = s.kind == anonymous
+	return s.submit(ctx, c)
+}
+
+func (s *Session) submit(ctx context.Context, c Change) error {
+	s.changing.RLock()
+	defer s.changing.RUnlock()
+	c.By = s.author()
 	return s.node.change(ctx, c)
 }
 
@@ -51,8 +58,8 @@ func (s *Session) storeSecret(ctx context.Context, c Change, wanted wire.Secret)
 	if err := cmp.Or(busy, err, s.Err()); err != nil {
 		return info, err
 	}
-	c.Anonymous = s.kind == anonymous
-	if err := n.change(ctx, c); err != nil {
+	// A token is told only once, so a change that was made must not look like a failure.
+	if err := s.submit(ctx, c); err != nil && !errors.Is(err, errUnheard) {
 		return info, err
 	}
 	n.mu.Lock()

@@ -38,8 +38,31 @@ type Change struct {
 	Grants       []wire.Grant         `json:"grants,omitempty"`
 	Limits       wire.NamespaceChange `json:"limits,omitzero"`
 	KeepLastUser bool                 `json:"keep_last_user,omitempty"`
-	// Anonymous says that the author's right was that there are no users, which must still hold.
-	Anonymous bool `json:"anonymous,omitempty"`
+	By           author               `json:"by,omitzero"`
+}
+
+// author is who asked for a change. The zero value is the process itself.
+type author struct {
+	Anonymous bool   `json:"anonymous,omitempty"`
+	User      string `json:"user,omitempty"`
+	Epoch     string `json:"epoch,omitempty"` // of the user's secret
+}
+
+func (who *identity) author() author { return author{who.kind == anonymous, who.user, who.epoch} }
+
+// checkAuthor looks again at the right that was checked when the change was asked for. Otherwise one that
+// was waiting its turn could undo the very removal, or the new secret, that was meant to stop it.
+func (d *directory) checkAuthor(c Change) error {
+	switch user := d.users[c.By.User]; {
+	case c.By.Anonymous && len(d.users) > 0:
+		return errLoginNeeded
+	case c.By.User == "":
+	case user == nil || user.Secret.Epoch != c.By.Epoch:
+		return errRevoked
+	case !slices.Contains(user.Grants, access.Operator) && (c.Action != SetSecret || c.Name != user.Name):
+		return errNarrowed
+	}
+	return nil
 }
 
 // edit is what a change does to the cache: first the records to put, then a topic to remove.
@@ -105,8 +128,8 @@ func store(system *broker.Broker, r record) error {
 // decide needs mu.
 func (n *Node) decide(c Change) (edit, error) {
 	d := &n.directory
-	if c.Anonymous && len(d.users) > 0 {
-		return edit{}, errLoginNeeded
+	if err := d.checkAuthor(c); err != nil {
+		return edit{}, err
 	}
 	switch c.Action {
 	case AddUser:

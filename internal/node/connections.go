@@ -15,7 +15,7 @@ type Figures struct {
 	Slow         bool
 }
 
-// connection is a session that is listed. It never changes.
+// connection is a session that is listed. Node.mu covers it.
 type connection struct {
 	info    wire.ConnectionInfo
 	figures func() Figures
@@ -48,10 +48,19 @@ func (s *Session) Track(figures func() Figures) error {
 	return nil
 }
 
+// SetClient changes the name by which the client is listed.
+func (s *Session) SetClient(name string) {
+	s.node.mu.Lock()
+	defer s.node.mu.Unlock()
+	if s.client = name; s.connection != nil {
+		s.connection.info.Client = name
+	}
+}
+
 // Connections describes the connections of one namespace, or of all with wire.AllNamespaces, oldest
 // first. It checks no right.
 func (n *Node) Connections(namespace string) []wire.ConnectionInfo {
-	var listed []*connection
+	var listed []connection
 	n.mu.Lock()
 	for _, space := range n.namespaces {
 		if namespace != wire.AllNamespaces && namespace != space.name {
@@ -59,12 +68,12 @@ func (n *Node) Connections(namespace string) []wire.ConnectionInfo {
 		}
 		for s := range space.sessions {
 			if s.connection != nil {
-				listed = append(listed, s.connection)
+				listed = append(listed, *s.connection)
 			}
 		}
 	}
 	n.mu.Unlock()
-	slices.SortFunc(listed, func(a, b *connection) int { return cmp.Compare(a.info.ID, b.info.ID) })
+	slices.SortFunc(listed, func(a, b connection) int { return cmp.Compare(a.info.ID, b.info.ID) })
 	infos := make([]wire.ConnectionInfo, len(listed))
 	for i, c := range listed {
 		if infos[i] = c.info; c.figures != nil {

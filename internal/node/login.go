@@ -45,7 +45,7 @@ const (
 // identity is who a login has been found to be.
 type identity struct {
 	kind   kind
-	user   string        // if anonymous, only what the client claimed
+	user   string        // empty unless logged in
 	epoch  string        // of the user's secret
 	scope  *access.Scope // of a scoped token
 	grants []wire.Grant  // unless logged in
@@ -124,7 +124,7 @@ func (n *Node) identify(ctx context.Context, l Login) (identity, error) {
 	case !complete:
 		return identity{}, errStarting
 	case open && !n.options.RequireUsers:
-		return identity{kind: anonymous, user: l.User, grants: operatorGrants}, nil
+		return identity{kind: anonymous, grants: operatorGrants}, nil
 	case access.IsScoped(l.Token):
 		scope := access.OpenScope(key, l.Token)
 		if scope == nil {
@@ -181,7 +181,7 @@ func (n *Node) admit(ctx context.Context, l Login, who identity) (*Session, erro
 	}
 	space, err := n.namespaceFor(s, name)
 	if wire.CodeOf(err) == wire.NoNamespace && (who.kind == trusted || who.kind == anonymous && !n.options.Broker.NoImplicit) {
-		if err = n.change(ctx, Change{Action: UseNamespace, Name: name, Anonymous: who.kind == anonymous}); err == nil {
+		if err = n.change(ctx, Change{Action: UseNamespace, Name: name, By: who.author()}); err == nil {
 			space, err = n.namespaceFor(s, name)
 		}
 	}

@@ -169,6 +169,46 @@ func TestChangesReachOpenSessions(t *testing.T) {
 	r.refuses(login, wire.NoAuth)
 }
 
+func TestADemotedOperatorIsWithdrawnWhereTheyStayAnAdmin(t *testing.T) {
+	r := secured(t)
+	ada := r.user("ada", "admin > *", "admin >") // she may be reading a backup
+	r.ok(r.root.Revoke(t.Context(), "ada", grants("admin > *")...))
+	r.is(ada.Err(), wire.Closing)
+}
+
+func TestAWaitingChangeDoesNotOutliveItsAuthorsRight(t *testing.T) {
+	r, ctx := secured(t), t.Context()
+	ada, bob := r.user("ada"), r.user("bob", "admin > *")
+	renewed, err := r.root.SetSecret(ctx, "ada", wire.Secret{Token: true})
+	r.ok(err)
+	r.is(ada.Submit(ctx, node.Change{Action: node.SetSecret, Name: "ada"}), wire.NoAuth)
+	r.login(node.Login{Token: renewed.Token})
+	r.ok(r.root.Revoke(ctx, "bob", grants("admin > *")...))
+	r.is(bob.Submit(ctx, node.Change{Action: node.AddGrants, Name: "bob", Grants: grants("admin > *")}), wire.Closing)
+}
+
+// slowLog holds up whoever logs a change, which is by then in force.
+type slowLog struct{ slog.Handler }
+
+func (slowLog) Enabled(context.Context, slog.Level) bool { return true }
+
+func (slowLog) Handle(_ context.Context, r slog.Record) error {
+	if r.Message == "users or namespaces changed" {
+		time.Sleep(20 * time.Millisecond)
+	}
+	return nil
+}
+
+func TestAnAdapterHearsOfItsOwnWithdrawalAfterTheChange(t *testing.T) {
+	r := start(t, node.Options{Broker: broker.Options{Logger: slog.New(slowLog{slog.DiscardHandler})}})
+	anyone, began, told := r.login(node.Login{}), time.Now(), make(chan time.Duration, 1)
+	anyone.AfterEnd(func() { told <- time.Since(began) })
+	r.ok(errorOf(anyone.AddUser(t.Context(), wire.UserConfig{Name: "ada", Secret: wire.Secret{Token: true}})))
+	if after := <-told; after < 20*time.Millisecond {
+		t.Errorf("it was told after %v, while the change was under way", after)
+	}
+}
+
 func TestScopedTokens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := secured(t)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -50,15 +49,13 @@ func (s *Session) Logs(after string, count int) ([]wire.LogInfo, error) {
 	return listVisible(s, &s.rights.Load().Visible, after, count, s.broker.Logs, func(i *wire.LogInfo) string { return i.Name })
 }
 
+// needToRead takes no other right than subscribe. A log holds the topic of its name, and any publisher
+// can make one, so that right would be a way to hear the topic.
 func (s *Session) needToRead(log string) error {
-	rights := s.rights.Load()
-	if access.Match(&rights.Consume, log) {
-		return nil
-	}
-	return s.need(&rights.Subscribe, wire.RightSubscribe, "log", log)
+	return s.need(&s.rights.Load().Subscribe, wire.RightSubscribe, "log", log)
 }
 
-// Pick needs subscribe or consume on the log's name.
+// Pick needs subscribe on the log's name.
 func (s *Session) Pick(name string, offset int64) (*buffer.Buffer, error) {
 	if err := s.fresh(s.needToRead(name)); err != nil {
 		return nil, err
@@ -66,7 +63,7 @@ func (s *Session) Pick(name string, offset int64) (*buffer.Buffer, error) {
 	return s.broker.Pick(name, offset)
 }
 
-// ReadLog needs subscribe or consume on the log's name.
+// ReadLog needs subscribe on the log's name.
 func (s *Session) ReadLog(o wire.ReadOptions, wake func()) (broker.Flow, wire.ReadStart, error) {
 	if err := s.fresh(s.needToRead(o.Log)); err != nil {
 		return nil, wire.ReadStart{}, err

@@ -2,10 +2,13 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"strings"
+	"unicode"
 
 	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/broker"
@@ -16,8 +19,6 @@ import (
 
 // newPrincipal names who owns a producer, an inbox or a temporary queue. Scoped tokens share one only if
 // they have the same grants, so that a renewed token finds what the last one had, and no other does.
-// A name that was only claimed counts too, so that a client's resends are still known as such once the
-// broker has gained users.
 func newPrincipal(who identity) string {
 	if who.scope == nil {
 		return who.user
@@ -30,21 +31,29 @@ func digest(text string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
-// NewPublisher returns a publisher that refuses what the session may not publish. Each user has
-// producer names of their own.
+const (
+	randomNameBytes = 26 // letters and digits, as hold 128 bits
+	ownedPrefix     = "\x00"
+)
+
+// producerName returns the name by which the broker knows a client's producer. A resend is stored once
+// only if that stays the same while the client's login changes: when the broker gains its first user
+// or loses its last, or a token is replaced. So a random name, which nobody else can know, is used as it
+// is, and so is one from the time without users. Any other could be guessed, and is the user's own.
+func (s *Session) producerName(name string) string {
+	chosen := len(name) < randomNameBytes || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	if name == "" || s.kind != loggedIn || !chosen || !strings.HasPrefix(name, ownedPrefix) && s.broker.HasProducer(name) {
+		return name
+	}
+	return ownedPrefix + digest(fmt.Sprintf("%q%q", s.principal, name))
+}
+
+// NewPublisher returns a publisher that refuses what the session may not publish.
 func (s *Session) NewPublisher(producer string) (*broker.Publisher, error) {
-	if err := s.Err(); err != nil {
+	if err := cmp.Or(s.Err(), broker.CheckProducer(producer)); err != nil {
 		return nil, err
 	}
-	if producer != "" {
-		if err := broker.CheckProducer(producer); err != nil {
-			return nil, err
-		}
-		if s.user != "" {
-			producer = digest(fmt.Sprintf("%q%q", s.principal, producer))
-		}
-	}
-	p, err := s.broker.NewPublisher(producer)
+	p, err := s.broker.NewPublisher(s.producerName(producer))
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,8 @@ import (
 
 const changeService = "change"
 
+var errUnheard = wire.Errorf(wire.NotLeader, "the change was made, but this node has not heard of it yet")
+
 // Elsewhere is the error of entering a namespace that another node leads. Its code is Moved.
 type Elsewhere struct {
 	*cluster.Place
@@ -159,10 +161,12 @@ func (n *Node) changeOnLeader(ctx context.Context, c Change) error {
 		return err
 	}
 	if _, err := system.CatchUp(ctx); err != nil {
-		return wire.Errorf(wire.NotLeader, "the change was made, but this node has not heard of it yet: %v", err)
+		return errUnheard
 	}
-	system.Spread(ctx)
-	return n.catchUp()
+	if system.Spread(ctx); n.catchUp() != nil {
+		return errUnheard
+	}
+	return nil
 }
 
 // awaitDirectory returns once the node knows the users as they were a moment ago. One that has been

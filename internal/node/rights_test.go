@@ -125,9 +125,6 @@ func TestListsShowOnlyWhatARightReaches(t *testing.T) {
 			t.Errorf("%s sees %v, %v and %v", s.User(), queues, caches, jobs)
 		}
 	}
-	if stats := r.user("outsider", "admin > other").Stats(); stats != (broker.Stats{}) {
-		t.Errorf("an outsider sees %+v", stats)
-	}
 }
 
 func TestInboxesBelongToTheirFirstUser(t *testing.T) {
@@ -230,6 +227,35 @@ func TestOnlyTheSameUserTakesOver(t *testing.T) {
 	if info, _ := r.root.LogInfo("log"); info.Next != 3 {
 		t.Errorf("three producers stored %d messages", info.Next)
 	}
+}
+
+func TestAResendIsStoredOnceWhileTheLoginChanges(t *testing.T) {
+	r := start(t, node.Options{})
+	resend := func(l node.Login, producer string) {
+		t.Helper()
+		p, err := r.login(l).NewPublisher(producer)
+		r.ok(err)
+		defer p.Close()
+		r.ok(send(p, wire.Batch{Sequence: 1, Floor: 1, Records: wire.AppendRecord(nil, producer, nil, nil, true)}))
+		if info, _ := r.root.LogInfo(producer); info.Next != 1 {
+			t.Errorf("producer %q has stored %d copies", producer, info.Next)
+		}
+	}
+	early, late := strings.Repeat("A", 26), strings.Repeat("b7", 14)
+	for _, producer := range []string{early, "till-7"} {
+		resend(node.Login{}, producer)
+		resend(node.Login{User: "unchecked"}, producer)
+	}
+	ada := node.Login{Token: r.addUser("ada")}
+	resend(ada, early)
+	resend(ada, "till-7")
+	for _, right := range []string{"publish >", "publish b*"} {
+		scoped, err := r.login(ada).NewToken(wire.TokenOptions{Grants: grants(right)})
+		r.ok(err)
+		resend(node.Login{Token: scoped.Token}, late)
+	}
+	r.ok(r.root.RemoveUser(t.Context(), "ada"))
+	resend(node.Login{}, late)
 }
 
 func TestTheJobPortsReachNothingButJobs(t *testing.T) {

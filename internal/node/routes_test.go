@@ -79,11 +79,11 @@ func readRoutes(ctx context.Context) []route {
 			defer flow.Close()
 			return flow.(broker.LiveFlow).SetPatterns([]string{"t/a", "t/>"})
 		}, "subscribe t/>", "subscribe t/*"},
-		{"pick", func(s session) error { return errorOf(s.Pick("x", 0)) }, "subscribe x", "subscribe t/>, publish x, monitor x"},
+		{"pick", func(s session) error { return errorOf(s.Pick("x", 0)) }, "subscribe x", "subscribe t/>, publish x, consume x, monitor x"},
 		{"read a log", func(s session) error {
 			flow, _, err := s.ReadLog(wire.ReadOptions{Log: "x"}, func() {})
 			return closing(flow, err)
-		}, "consume x", "subscribe t/>, publish x, monitor x"},
+		}, "subscribe x", "subscribe t/>, publish x, consume x, monitor x"},
 		{"save a position", func(s session) error { return s.SavePosition("x", "reader", 1) }, "consume x", "subscribe x"},
 		{"forget a position", func(s session) error { return s.ForgetPosition("x", "reader") }, "consume x", "subscribe x"},
 		{"read a cache", func(s session) error {
@@ -98,6 +98,7 @@ func readRoutes(ctx context.Context) []route {
 		{"describe a queue", func(s session) error { return errorOf(s.QueueInfo("x")) }, "publish x", "admin t/>"},
 		{"describe a cache", func(s session) error { return errorOf(s.CacheInfo("x")) }, "subscribe x", "admin t/>"},
 		{"list connections", func(s session) error { return errorOf(s.Connections(0, 0, false)) }, "monitor >", "admin x, subscribe >"},
+		{"get the counters", func(s session) error { return errorOf(s.Stats()) }, "monitor >", "admin x, subscribe > | admin > other"},
 		{"monitor the broker", func(s session) error { return errorOf(s.Monitor()) }, "monitor >", "consume >, monitor > other"},
 		{"monitor the node", session.CheckMonitor, "monitor > *", "admin >"},
 		{"watch a job", func(s session) error { return closing(s.WatchJob("x", func() {})) }, "subscribe #job/x", "subscribe >, publish #job/x"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,14 +27,17 @@ type Session struct {
 	broker *broker.Broker // from Enter on
 	place  *cluster.Place // likewise, in a cluster
 	identity
-	principal                string
-	protocol, client, remote string
+	principal        string
+	protocol, remote string
 
 	rights atomic.Pointer[access.Rights] // none once withdrawn
 	life   context.Context               // ends, under Node.mu, with the cause of the withdrawal
 	cancel context.CancelCauseFunc
 
+	changing sync.RWMutex // read-locked through each change to #system that the session asks for
+
 	// Node.mu covers these.
+	client     string
 	unplace    func() bool
 	expiry     *time.Timer
 	connection *connection // once it is listed
@@ -88,6 +92,17 @@ func (s *Session) fresh(refusal error) error {
 // with its flows.
 func (s *Session) Done() <-chan struct{} { return s.life.Done() }
 
+// AfterEnd calls f on a goroutine of its own once Done is closed, unless stop is called first. Unlike
+// waiting for Done, it costs an idle connection no goroutine. If a change of the session's own has
+// ended it, f waits for that to return, so that its answer is not cut off.
+func (s *Session) AfterEnd(f func()) (stop func() bool) {
+	return context.AfterFunc(s.life, func() {
+		s.changing.Lock()
+		defer s.changing.Unlock()
+		f()
+	})
+}
+
 // Err says why Done is closed, or is nil. It is retryable if connecting again may help.
 func (s *Session) Err() error { return context.Cause(s.life) }
 
@@ -141,16 +156,27 @@ func (s *Session) rightsIn(namespace string) (*access.Rights, error) {
 // review brings the session in line with the directory. The caller holds Node.mu.
 func (s *Session) review() {
 	rights, err := s.rightsIn(s.space.name)
-	if old := s.rights.Load(); err == nil && old != nil && !slices.Equal(old.Grants, rights.Grants) {
-		if had := access.In(old.Grants, s.space.name); len(access.Within(rights.Grants, had)) < len(had) {
-			err = errNarrowed
-		}
+	if old := s.rights.Load(); err == nil && old != nil && narrows(old.Grants, rights.Grants, s.space.name) {
+		err = errNarrowed
 	}
 	if err != nil {
 		s.withdraw(err)
 		return
 	}
 	s.rights.Store(rights)
+}
+
+// narrows reports whether a right is lost on which something open in a namespace may rest. An
+// operator's backup reads all the others too.
+func narrows(before, after []wire.Grant, namespace string) bool {
+	if slices.Equal(before, after) {
+		return false
+	}
+	had := access.In(before, namespace)
+	if slices.Contains(before, access.Operator) {
+		had = operatorGrants
+	}
+	return len(access.Within(after, had)) < len(had)
 }
 
 // forbid returns the error for a missing right, or the reason why the session has none any more.
@@ -190,12 +216,7 @@ func (s *Session) needAll(right wire.Right, namespace string) error {
 func (s *Session) Namespace() string { return s.space.name }
 
 // User returns the user's name, which is empty on a broker without users.
-func (s *Session) User() string {
-	if s.kind != loggedIn {
-		return ""
-	}
-	return s.user
-}
+func (s *Session) User() string { return s.user }
 
 // Identity tells the client who it is.
 func (s *Session) Identity() wire.Identity {
@@ -258,12 +279,13 @@ func (s *Session) Everything(ctx context.Context) ([]Visited, error) {
 	return all, nil
 }
 
-// Stats returns the namespace's counters, which show no name. Without a right there, they are zero.
-func (s *Session) Stats() broker.Stats {
-	if s.rights.Load().None() {
-		return broker.Stats{}
+// Stats returns the namespace's counters. It needs the right to monitor everything there.
+func (s *Session) Stats() (broker.Stats, error) {
+	b, err := s.Monitor()
+	if err != nil {
+		return broker.Stats{}, err
 	}
-	return s.broker.Stats()
+	return b.Stats(), nil
 }
 
 // Boot returns a number that tells this run of the namespace's broker from others.

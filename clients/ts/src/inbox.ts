@@ -13,13 +13,26 @@ export interface RequestOptions extends Omit<Attributes, 'replyTo'>, Abortable {
   timeoutMs?: number;
 }
 
+/** Random numbers are fetched many at a time, since each call costs microseconds. */
+const random = new Uint32Array(512);
+let drawn = random.length;
+
+/** Returns 30 random bits, which fit a small integer and so print quickly. */
+function randomDigits(): string {
+  if (drawn === random.length) {
+    crypto.getRandomValues(random);
+    drawn = 0;
+  }
+  return ((random[drawn++] as number) >>> 2).toString(32);
+}
+
 /** Pairs replies with requests. The first request opens its subscription, which ends with the client. */
 export class Inbox {
   readonly #session: Session;
-  readonly #topic = `#reply/${randomToken()}`;
+  /** New with each subscription, since the last one's may have become another user's. */
+  #topic = '';
   /** By reply topic. */
   readonly #waiting = new Map<string, (error: unknown, reply?: Message) => void>();
-  #last = 0;
   #opening: Promise<void> | undefined;
   #open = false;
 
@@ -31,7 +44,9 @@ export class Inbox {
     return new Promise((resolve, reject) => {
       const { publisher, settings } = this.#session;
       const timeoutMs = checkMs('timeoutMs', options.timeoutMs ?? settings.requestTimeoutMs, 1, clientLimits.timerMs);
-      const replyTo = `${this.#topic}/${(++this.#last).toString(36)}`;
+      if (!this.#open) this.#opening ??= this.#subscribe();
+      // It is random, so that whoever got one request cannot answer the others.
+      const replyTo = `${this.#topic}/${randomDigits()}${randomDigits()}`;
       let unwatch = ignore;
       const end = (error: unknown, reply?: Message) => {
         this.#waiting.delete(replyTo);
@@ -59,13 +74,13 @@ export class Inbox {
         send(payload);
       } else {
         const copy = payload instanceof Uint8Array ? new Uint8Array(payload) : payload;
-        this.#opening ??= this.#subscribe();
-        this.#opening.then(() => send(copy), end);
+        this.#opening?.then(() => send(copy), end);
       }
     });
   }
 
   async #subscribe(): Promise<void> {
+    this.#topic = `#reply/${randomToken()}`;
     try {
       const receive = (reply: Message) => this.#waiting.get(reply.topic)?.(undefined, reply);
       const subscription = await LiveReceiver.create(this.#session, this.#topic, receive, {}, true);

@@ -47,6 +47,14 @@ test('a token that is a function is renewed', async (t) => {
   assert.equal((await client.push('b', '')).offset, 0);
 });
 
+test('one reply topic does not give the next away', async (t) => {
+  const client = await open(t, broker.address, ann);
+  await client.subscribe('ask', (request) => client.respond(request, request.attributes.replyTo ?? ''));
+  const replies = await Promise.all(Array.from({ length: 300 }, () => client.request('ask', '')));
+  const heads = replies.map((reply) => reply.text().split('/')[2]?.slice(0, -2));
+  assert.equal(new Set(heads).size, 300);
+});
+
 test('Siq logs in by option or URL, and no error shows a secret', async () => {
   const inUrl = `ws://ann:${encodeURIComponent(ann.password)}@${broker.http}?namespace=shop`;
   for (const siq of [await Siq.connect(broker.webSocket, ann), await Siq.connect(inUrl)]) {
