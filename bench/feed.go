@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math/bits"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -17,6 +19,7 @@ import (
 type layout struct {
 	logs, topics int
 	survivesKill bool // what is acknowledged must outlive the process, which rules out a peer's fastest mode
+	priorities   bool // the queues respect them
 	backlog      bool // a queue is filled before it is consumed, for which a peer has a faster kind
 }
 
@@ -57,7 +60,9 @@ func (l layout) share(log int, count int64) int64 {
 // Set its fields before use; then it is safe for concurrent use.
 type feed struct {
 	layout
-	size         int
+	size         int // with mixed, the mean
+	mixed        bool
+	extras       extras
 	first, count int64     // the logs already hold the messages before first
 	deadline     time.Time // if set, the feed ends early
 	ordered      bool      // the messages must be stored in order, which rules out parallel connections
@@ -69,6 +74,39 @@ type feed struct {
 	taken        atomic.Int64
 	acknowledged atomic.Int64
 	paceErr      error
+}
+
+// appendPayload appends the message of that number.
+func (f *feed) appendPayload(dst []byte, sequence int64) []byte {
+	size := f.size
+	if f.mixed {
+		size = mixedSize(sequence)
+	}
+	dst = slices.Grow(dst, size)[:len(dst)+size]
+	fillPayload(dst[len(dst)-size:], sequence)
+	return dst
+}
+
+// extras are what a feed's messages carry besides their payloads. The peers take only headers.
+type extras int
+
+const (
+	noExtras       extras = iota
+	withHeaders           // those of headers
+	withKeys              // one of 1,000
+	withPriorities        // from 0 to 9
+	withDelays            // from 1 to 200 ms
+)
+
+var headers = [][2]string{
+	{"Content-Type", "application/json"}, {"Source", "checkout"}, {"Tenant", "1042"},
+	{"Traceparent", "00-5d1c0e7b92a44f6c8b3e1a07c4d9f265-7e3a91c05b2d4f68-01"},
+}
+
+// scatter maps consecutive numbers to ones below limit, in no order.
+func scatter(sequence, limit int64) int64 {
+	high, _ := bits.Mul64(uint64(sequence)*0x9e3779b97f4a7c15, uint64(limit))
+	return int64(high)
 }
 
 // runs yields ranges [from, to) of at most length numbers, until the feed ends. The first is never refused.
@@ -132,5 +170,5 @@ func (f *feed) checkOffset(sequence, offset int64) error {
 
 // fit is how many messages of a size fit within both limits, and at least one.
 func fit(size, maxMessages, maxBytes int) int {
-	return max(1, min(maxMessages, maxBytes/size))
+	return max(1, min(maxMessages, maxBytes/max(1, size)))
 }

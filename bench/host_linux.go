@@ -110,6 +110,19 @@ func freeDiskBytes(dir string) (uint64, error) {
 
 func syncData(file *os.File) error { return unix.Fdatasync(int(file.Fd())) }
 
+// createSynced makes a file whose writes go past the page cache, and return once they are on the disk.
+func createSynced(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_CREATE|os.O_WRONLY|unix.O_DIRECT|unix.O_DSYNC, 0o600)
+}
+
+// alignedNoise returns memory that suits such a file. It is never freed.
+func alignedNoise(size int) []byte {
+	memory := must(unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))
+	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a wish
+	copy(memory, noise)
+	return memory
+}
+
 func syncFileSystem(dir string) error {
 	folder, err := os.Open(dir)
 	if err != nil {

@@ -19,6 +19,8 @@ func processorName() string                         { return "" }
 func ownCPUTime() time.Duration                     { return 0 }
 func freeDiskBytes(string) (uint64, error)          { return 0, errNotLinux }
 func syncData(*os.File) error                       { return errNotLinux }
+func createSynced(string) (*os.File, error)         { return nil, errNotLinux }
+func alignedNoise(int) []byte                       { return nil }
 func syncFileSystem(string) error                   { return errNotLinux }
 func evictFromPageCache(string) error               { return errNotLinux }
 func newMetronome(time.Duration) (metronome, error) { return metronome{}, errNotLinux }

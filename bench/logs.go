@@ -17,16 +17,13 @@ func openLogs[Client logClient](ctx context.Context, t *trial, l layout) (Client
 
 // checkLengths fails unless each log holds exactly its share of count messages.
 func checkLengths(ctx context.Context, client logClient, l layout, count int64) error {
-	for log := range l.logs {
+	return forRange(l.logs, func(log int) error {
 		length, err := client.length(ctx, log)
-		if err != nil {
-			return err
-		}
-		if want := l.share(log, count); length != want {
+		if want := l.share(log, count); err == nil && length != want {
 			return fmt.Errorf("%s holds %d messages, want %d", logName(log), length, want)
 		}
-	}
-	return nil
+		return err
+	})
 }
 
 // fillLog makes the log of oneLog, with count small messages in order.

@@ -33,6 +33,7 @@ type settings struct {
 	dataDir    string
 	nodeScript string
 	profileDir string // empty for no profiles
+	corners    bool
 	list       bool
 }
 
@@ -66,7 +67,11 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	}
 	measured, err := measure(ctx, s, progress)
 	fmt.Fprintf(out, "\n%s\n\n", heading)
-	writeReport(out, s, measured)
+	if s.corners {
+		writeCorners(out, s, measured)
+	} else {
+		writeReport(out, s, measured)
+	}
 	return err
 }
 
@@ -85,6 +90,7 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 	flags.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Sluice broker and of the load to this `folder`")
 	users := flags.Bool("users", false, "also run Sluice with users and rights, as "+usersName)
 	tls := flags.Bool("tls", false, "also run Sluice over TLS, as "+tlsName)
+	flags.BoolVar(&s.corners, "corners", false, "run the corners instead of the headline rows")
 	flags.BoolVar(&s.list, "list", false, "list the rows and exit")
 	if err := flags.Parse(args); err != nil {
 		return s, err
@@ -111,7 +117,11 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 	if (*users || *tls) && s.systems[0].name() != sluiceName {
 		return s, errors.New("-users and -tls are set against plain Sluice, so -systems must have it")
 	}
-	s.rows, err = pickRows(*rowPattern, s.systems)
+	rows := allRows()
+	if s.corners {
+		rows = cornerRows()
+	}
+	s.rows, err = pickRows(rows, *rowPattern, s.systems)
 	return s, err
 }
 
@@ -128,12 +138,12 @@ func pickSystems(all []system, list string) ([]system, error) {
 	return slices.DeleteFunc(all, func(s system) bool { return !slices.Contains(names, s.name()) }), nil
 }
 
-func pickRows(pattern string, systems []system) ([]row, error) {
+func pickRows(rows []row, pattern string, systems []system) ([]row, error) {
 	wanted, err := regexp.Compile("(?i)" + pattern)
 	if err != nil {
 		return nil, fmt.Errorf("-rows: %w", err)
 	}
-	picked := slices.DeleteFunc(allRows(), func(r row) bool {
+	picked := slices.DeleteFunc(rows, func(r row) bool {
 		runs := slices.ContainsFunc(systems, func(s system) bool { return r.workloadFor(s.name()) != nil })
 		return !runs || !wanted.MatchString(r.name)
 	})

@@ -20,8 +20,29 @@ var noise = func() []byte {
 	return b
 }()
 
+// mixedSizes are taken in turn. Nine in ten are under 512 bytes, and one in a hundred reaches up to 1 MiB.
+var mixedSizes, meanMixedSize = func() (sizes [1009]int, mean int) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for i := range sizes {
+		most := 512
+		if i%100 == 99 {
+			most = mebibyte
+		} else if i%10 == 9 {
+			most = 16 * kibibyte
+		}
+		sizes[i] = sequenceBytes + random.IntN(most-sequenceBytes)
+		mean += sizes[i]
+	}
+	return sizes, mean / len(sizes)
+}()
+
+func mixedSize(sequence int64) int { return mixedSizes[uint64(sequence)%uint64(len(mixedSizes))] }
+
 // fillPayload overwrites payload with the message of that number and returns it.
 func fillPayload(payload []byte, sequence int64) []byte {
+	if len(payload) == 0 {
+		return payload
+	}
 	binary.LittleEndian.PutUint64(payload, uint64(sequence))
 	copy(payload[sequenceBytes:], noise[sequence%noiseStarts:])
 	return payload
@@ -40,6 +61,9 @@ func parsePayload(payload []byte, size int) (int64, error) {
 }
 
 func checkPayload(payload []byte, size int, want int64) error {
+	if size == 0 && len(payload) == 0 {
+		return nil
+	}
 	sequence, err := parsePayload(payload, size)
 	if err == nil && sequence != want {
 		return fmt.Errorf("got message %d, want %d: lost, repeated or out of order", sequence, want)

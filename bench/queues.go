@@ -91,6 +91,16 @@ func awaitUnsettled(ctx context.Context, client queueClient, queue int, want int
 	}
 }
 
+// forRange works on the numbers below count, up to 64 at once, and returns the first error.
+func forRange(count int, do func(int) error) error {
+	var group errgroup.Group
+	group.SetLimit(64)
+	for i := range count {
+		group.Go(func() error { return do(i) })
+	}
+	return group.Wait()
+}
+
 // forEach works on all items at once, and returns the first error.
 func forEach[T any](items []T, do func(T) error) error {
 	var group errgroup.Group

@@ -29,6 +29,8 @@ func (u unit) format(value float64) string {
 		return fmt.Sprintf("%.0f MB", value/megabyte)
 	case u == perSecond && value >= 1e5:
 		return threeDigits(value/1e6) + " M/s"
+	case u == perSecond && value < 1e3:
+		return threeDigits(value) + "/s"
 	case u == perSecond:
 		return threeDigits(value/1e3) + " k/s"
 	case value >= 1:
@@ -154,6 +156,9 @@ func (m results) judgeAgainstBaseline(r row) []string {
 	} else if base.failed {
 		shown = "**failed**"
 	}
+	if r.minRatio == 0 && r.maxRatio == 0 {
+		return []string{shown, "", ""}
+	}
 	return []string{shown, target, verdict(measured, met)}
 }
 
@@ -162,10 +167,10 @@ func (m results) judgeSecured(r row, system string) []string {
 	ours, plain := m.summary(r, system), m.summary(r, sluiceName)
 	measured, quotient := ours.valid && plain.valid, ours.median/plain.median
 	var shown, result string
-	switch {
-	case r.unit == lostMessages:
+	switch r.unit {
+	case lostMessages:
 		result = verdict(ours.valid, ours.highest == 0)
-	case r.unit == perSecond:
+	case perSecond:
 		result = verdict(measured, quotient >= minRateWithUsers)
 	}
 	if measured && r.unit != lostMessages {
@@ -187,33 +192,47 @@ func verdict(measured, met bool) string {
 	return "**missed**"
 }
 
+// show returns the median, or why there is none.
+func (u unit) show(s summary) string {
+	switch {
+	case s.valid:
+		return u.format(s.median)
+	case s.failed:
+		return "**failed**"
+	case s.missing:
+		return errNotInstalled.Error()
+	}
+	return ""
+}
+
+func writeLine(out io.Writer, cells []string) {
+	fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
+}
+
+func writeTitles(out io.Writer, titles []string) {
+	writeLine(out, titles)
+	writeLine(out, slices.Repeat([]string{"---"}, len(titles)))
+}
+
 func writeReport(out io.Writer, s settings, m results) {
 	plain := slices.DeleteFunc(slices.Clone(s.systems), func(sys system) bool { return isSecured(sys.name()) })
 	ours := slices.DeleteFunc(slices.Clone(s.systems), func(sys system) bool { return !isSluice(sys.name()) })
 	table := func(caption string, systems []system, show func(row, summary) string, lastTitles []string, last func(row) []string) {
-		line := func(cells []string) { fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | ")) }
 		titles := []string{caption}
 		for _, sys := range systems {
 			titles = append(titles, sys.name())
 		}
-		titles = append(titles, lastTitles...)
-		line(titles)
-		line(slices.Repeat([]string{"---"}, len(titles)))
+		writeTitles(out, append(titles, lastTitles...))
 		for _, r := range s.rows {
 			cells := []string{r.title}
 			for _, sys := range systems {
-				switch one := m.summary(r, sys.name()); {
-				case one.valid:
+				if one := m.summary(r, sys.name()); one.valid {
 					cells = append(cells, show(r, one))
-				case one.failed:
-					cells = append(cells, "**failed**")
-				case one.missing:
-					cells = append(cells, errNotInstalled.Error())
-				default:
-					cells = append(cells, "")
+				} else {
+					cells = append(cells, r.unit.show(one))
 				}
 			}
-			line(append(cells, last(r)...))
+			writeLine(out, append(cells, last(r)...))
 		}
 		fmt.Fprintln(out)
 	}

@@ -8,11 +8,12 @@ import (
 
 const (
 	kibibyte = 1 << 10
+	mebibyte = 1 << 20
 	megabyte = 1_000_000
 	gigabyte = 1_000_000_000
 
 	smallMessageBytes = 128
-	maxMessageBytes   = 64 * kibibyte
+	maxMessageBytes   = 16 * mebibyte
 
 	sustainedBytes = 3 * gigabyte    // enough for checkpoints to count
 	peerDuration   = 3 * time.Second // peers would take minutes for as much
@@ -39,6 +40,7 @@ type row struct {
 	peers       []string
 	forPeers    workload // if the peers do a shorter version of the work
 	baseline    workload // instead of peers: what Sluice's figure is divided by, also measured on Sluice
+	tenfold     workload // for a corner: the same at ten times the size, also measured on Sluice
 	minRatio    float64  // a target: how many times better than the best peer, or the least quotient
 	maxRatio    float64  // a target for the quotient
 	maxValue    float64  // a target for Sluice's own figure
@@ -71,6 +73,9 @@ func (r row) turns(systems []system) (turns []turn) {
 		}
 		if r.baseline != nil && s.name() == sluiceName {
 			turns = append(turns, turn{"baseline", s, r.baseline})
+		}
+		if r.tenfold != nil && s.name() == sluiceName {
+			turns = append(turns, turn{"tenfold", s, r.tenfold})
 		}
 	}
 	return turns
@@ -118,12 +123,22 @@ func topicAndLogRows() []row {
 		durable("durable-64k", "streaming, 64 KiB", 64*kibibyte, oneLog, fastest, 0),
 		{name: "redis-benchmark", title: "`redis-benchmark -c 4 -P 1000`, `PUSH` against `XADD`", unit: perSecond,
 			peers: []string{redisName}, minRatio: 3,
-			workload: redisBenchmark{bytes: sustainedBytes}, forPeers: redisBenchmark{bytes: 128 * megabyte}},
+			workload: redisBenchmark{connections: 4, pipeline: 1000, bytes: sustainedBytes},
+			forPeers: redisBenchmark{connections: 4, pipeline: 1000, bytes: 128 * megabyte}},
 
 		{name: "sync-median", title: "durable publish, one at a time, median", unit: seconds, peers: synced, minRatio: 1.4,
 			workload: appendLatency{duration: 2 * time.Second}},
 		{name: "sync-p99", title: "durable publish, p99 at 2,000/s", unit: seconds, peers: synced,
 			workload: pacedAppendLatency{perSecond: 2000, duration: 2 * time.Second}},
+
+		{name: "ceiling-live", title: "live, 1 to 1, against bare sockets", unit: perSecond,
+			workload: liveThroughput{size: smallMessageBytes, subscribers: 1, duration: 2 * time.Second}, baseline: bareRelay{2 * time.Second}},
+		{name: "ceiling-durable", title: "streaming durable publish, against the bare disk", unit: perSecond,
+			workload: streaming{size: smallMessageBytes, layout: oneLog, bytes: sustainedBytes}, baseline: bareDisk{sustainedBytes}},
+		{name: "ceiling-sync", title: "one at a time, against a bare socket and synced write", unit: seconds, maxRatio: 1.2,
+			workload: appendLatency{duration: 2 * time.Second}, baseline: bareRoundTrip{2 * time.Second}},
+		{name: "sync-tail", title: "durable publish, p99.9 at half load, against the bare disk's", unit: seconds, maxRatio: 5,
+			workload: halfLoadTail{duration: 5 * time.Second}, baseline: halfLoadTail{duration: 5 * time.Second, bare: true}},
 
 		{name: "replay", title: "replay after a restart", unit: perSecond, peers: fastest, minRatio: 4,
 			workload: replay{bytes: sustainedBytes}, forPeers: replay{bytes: 200 * megabyte}},
@@ -157,6 +172,8 @@ func queueRows() []row {
 	return []row{
 		backlog("queue-drain", "consume and acknowledge a backlog", peers, 3),
 		backlog("queue-drain-nats", "the same, against JetStream", []string{natsName}, 10),
+		{name: "ceiling-drain", title: "the same, against bare sockets", unit: perSecond,
+			workload: drain{messages: 10_000_000}, baseline: bareRelay{2 * time.Second}},
 		both("queue-1", "publish and consume, 1 consumer", 1, 1),
 		both("queue-16", "publish and consume, 16 consumers", 1, 16),
 		both("queue-many", "publish and consume, 1,000 queues", 1000, 1),

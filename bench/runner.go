@@ -120,6 +120,9 @@ func runTrial(ctx context.Context, t *trial, w workload, dataDir string) (value 
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(float64(trialTimeout)*max(1, t.scale)))
 	defer cancel()
 
+	if secured, ok := w.(overTLS); ok {
+		t.system, w = t.system.(tlsSystem).withTLS(), secured.workload
+	}
 	t.site.stores = w.storedBytes() > 0
 	_, t.site.webSocket = w.(webWorkload)
 	_, t.site.jobPorts = w.(jobWorkload)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -55,12 +56,12 @@ func (s *schedule) complete(sequence int64) {
 }
 
 // percentile is for after every message is complete.
-func (s *schedule) percentile(percent int) time.Duration {
+func (s *schedule) percentile(percent float64) time.Duration {
 	return percentile(s.latencies[s.warmUp:], percent)
 }
 
 // percentile uses the nearest rank, and sorts latencies.
-func percentile(latencies []time.Duration, percent int) time.Duration {
+func percentile(latencies []time.Duration, percent float64) time.Duration {
 	slices.Sort(latencies)
-	return latencies[(len(latencies)*percent+99)/100-1]
+	return latencies[int(math.Ceil(float64(len(latencies))*percent/100))-1]
 }

@@ -130,3 +130,11 @@ func (s site) writeCertificate() error {
 	}
 	return os.WriteFile(s.certificateFile(), certificate().pem, 0o600)
 }
+
+// overTLS is a workload for which Sluice and its peers all encrypt.
+type overTLS struct{ workload }
+
+type tlsSystem interface{ withTLS() system }
+
+func (s sluiceSystem) withTLS() system { s.tls = true; return s }
+func (n natsSystem) withTLS() system   { n.tls = true; return n }

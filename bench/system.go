@@ -126,4 +126,5 @@ type queueClient interface {
 type consumeOptions struct {
 	clients    int  // how many consume at once
 	cutThrough bool // only for Sluice
+	shuffle    int  // likewise: among how many messages the next to be acknowledged is picked
 }

@@ -23,12 +23,13 @@ const (
 	jetStreamMaxUnanswered = 250_000 // over all streams
 	jetStreamAckTimeout    = time.Minute
 	jetStreamAtomicBatch   = 1000 // the server's limit
+	jetStreamAtomicBytes   = 16 * megabyte
 	jetStreamAtomicBatches = 4
 )
 
 func (c *natsClient) createLogs(ctx context.Context, l layout) error {
 	for log := range l.logs {
-		config := jetstream.StreamConfig{Name: logName(log), Subjects: []string{l.pattern(log, ".")}, Storage: jetstream.FileStorage}
+		config := jetstream.StreamConfig{Name: logName(log), Subjects: []string{l.pattern(log, ".")}, Storage: jetstream.FileStorage, AllowDirect: true}
 		config.AllowAtomicPublish, config.AllowBatchPublish = c.sync, !c.sync
 		if !c.sync && !l.survivesKill {
 			config.PersistMode = jetstream.AsyncPersistMode
@@ -47,23 +48,40 @@ func (c *natsClient) stream(ctx context.Context, f *feed) error {
 	return c.streamFast(ctx, f)
 }
 
+// natsComposer returns a function that makes the feed's messages. Each is valid until the next.
+func natsComposer(f *feed) func(sequence int64) *nats.Msg {
+	subjects := f.topicNames(".")
+	var payload []byte
+	return func(sequence int64) *nats.Msg {
+		payload = f.appendPayload(payload[:0], sequence)
+		message := &nats.Msg{Subject: subjects[sequence%int64(f.topics)], Data: payload}
+		if f.extras == withHeaders {
+			message.Header = nats.Header{} // the library adds to it
+			for _, header := range headers {
+				message.Header.Set(header[0], header[1])
+			}
+		}
+		return message
+	}
+}
+
 // streamAtomic uses atomic batches, the one way of publishing in which messages share a sync.
 func (c *natsClient) streamAtomic(ctx context.Context, f *feed) error {
 	if f.layout != oneLog {
 		return errors.New("an atomic batch goes to one stream")
 	}
-	subject, payload := logName(0), make([]byte, f.size)
-	for from, to := range f.runs(jetStreamAtomicBatch) {
+	compose := natsComposer(f)
+	for from, to := range f.runs(fit(f.size, jetStreamAtomicBatch, jetStreamAtomicBytes)) {
 		batch, err := jetstreamext.NewBatchPublisher(c.streams)
 		if err != nil {
 			return err
 		}
 		for sequence := from; sequence < to-1; sequence++ {
-			if err := batch.Add(subject, fillPayload(payload, sequence)); err != nil {
+			if err := batch.AddMsg(compose(sequence)); err != nil {
 				return err
 			}
 		}
-		answer, err := batch.Commit(ctx, subject, fillPayload(payload, to-1))
+		answer, err := batch.CommitMsg(ctx, compose(to-1))
 		if err != nil {
 			return err
 		}
@@ -93,12 +111,11 @@ func (c *natsClient) streamFast(ctx context.Context, f *feed) error {
 			return err
 		}
 	}
-	subjects := f.topicNames(".")
-	payload := make([]byte, f.size)
+	compose := natsComposer(f)
 	for from, to := range f.runs(flow) {
 		for sequence := from; sequence < to; sequence++ {
 			batch := &batches[sequence%int64(f.logs)]
-			progress, err := batch.publisher.Add(subjects[sequence%int64(f.topics)], fillPayload(payload, sequence))
+			progress, err := batch.publisher.AddMsg(compose(sequence))
 			if err != nil {
 				return err
 			}

@@ -20,7 +20,7 @@ const (
 
 // natsSystem is nats-server with nats.go: core NATS for live messages, and JetStream for logs.
 // Only with sync does an acknowledgement mean that the message is on disk.
-type natsSystem struct{ sync bool }
+type natsSystem struct{ sync, tls bool }
 
 func (n natsSystem) name() string {
 	if n.sync {
@@ -34,10 +34,16 @@ func (natsSystem) version(ctx context.Context) (string, error) {
 }
 
 func (n natsSystem) serveCommand(s site) ([]string, error) {
-	config := fmt.Sprintf("listen: %q\nmax_pending: 1GB\nwrite_deadline: \"60s\"\n", s.address())
+	config := fmt.Sprintf("listen: %q\nmax_pending: 1GB\nmax_payload: 17MB\nwrite_deadline: \"60s\"\n", s.address())
 	command := []string{"nats-server", "--config", filepath.Join(s.dir, "nats.conf")}
 	if s.webSocket {
 		config += fmt.Sprintf("websocket {\nlisten: %q\nno_tls: true\n}\n", s.webAddress())
+	}
+	if n.tls {
+		config += fmt.Sprintf("tls {\ncert_file: %q\nkey_file: %[1]q\n}\n", s.certificateFile())
+		if err := s.writeCertificate(); err != nil {
+			return nil, err
+		}
 	}
 	if s.stores {
 		command = append(command, "--jetstream", "--store_dir", s.dir)
@@ -66,6 +72,9 @@ func (natsSystem) idleScript(topic string) idleScript {
 func (n natsSystem) dial(url string, options ...nats.Option) (io.Closer, error) {
 	// The default handler prints. Errors reach the workload through calls and subscriptions.
 	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
+	if n.tls {
+		options = append(options, nats.Secure(certificate().trusting))
+	}
 	connection, err := nats.Connect(url, append(options, nats.NoReconnect(), quiet)...)
 	if err != nil {
 		return nil, err

@@ -135,20 +135,33 @@ func (c *redisClient) stream(ctx context.Context, f *feed) error {
 	return f.inParallel(ctx, redisConnections, func(ctx context.Context, f *feed) error { return c.pipelineFeed(ctx, f, topics) })
 }
 
+// redisHeaders are further fields of an entry.
+var redisHeaders = func() (fields []any) {
+	for _, header := range headers {
+		fields = append(fields, header[0], header[1])
+	}
+	return fields
+}()
+
 func (c *redisClient) pipelineFeed(ctx context.Context, f *feed, topics []string) error {
 	depth := fit(f.size, redisPipeline, redisPipelineBytes)
-	payloads := make([]byte, depth*f.size)
+	payloads := make([]byte, 0, depth*f.size)
 	pipeline := c.client.Pipeline()
 	firstLog := logName(0)
 	for from, to := range f.runs(depth) {
+		payloads = payloads[:0]
 		for sequence := from; sequence < to; sequence++ {
 			// Redis has no topics. Where many share a log, the topic is the entry's field name.
 			key, field := topics[sequence%int64(len(topics))], redisField
 			if f.topics > f.logs {
 				key, field = firstLog, key
 			}
-			payload := fillPayload(payloads[int(sequence-from)*f.size:][:f.size], sequence)
-			pipeline.Do(ctx, "XADD", key, redisNextID, field, payload)
+			start := len(payloads)
+			if payloads = f.appendPayload(payloads, sequence); f.extras == withHeaders {
+				pipeline.Do(ctx, append([]any{"XADD", key, redisNextID, field, payloads[start:]}, redisHeaders...)...)
+			} else {
+				pipeline.Do(ctx, "XADD", key, redisNextID, field, payloads[start:])
+			}
 		}
 		// Exec returns the first error among the answers.
 		if _, err := pipeline.Exec(ctx); err != nil {
@@ -198,11 +211,11 @@ func (c *redisClient) read(ctx context.Context, log int, first, count int64, rec
 	return nil
 }
 
-// parseRedisEntry takes [id, [field, payload]].
+// parseRedisEntry takes [id, [field, payload, …]].
 func parseRedisEntry(entry any) (offset int64, payload []byte, err error) {
 	if parts, _ := entry.([]any); len(parts) == 2 {
 		id, _ := parts[0].(string)
-		if fields, _ := parts[1].([]any); len(fields) == 2 {
+		if fields, _ := parts[1].([]any); len(fields) >= 2 {
 			value, _ := fields[1].(string)
 			offset, err = redisOffset(id)
 			return offset, bytesOf(value), err

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"io"
+	"strconv"
+	"time"
 
 	"github.com/sluicemq/sluice"
 )
@@ -93,16 +95,13 @@ func (sluiceClient) liveWindow(int, int) int64 { return 0 }
 
 func (c sluiceClient) createLogs(ctx context.Context, l layout) error {
 	return c.manage(ctx, func(admin *sluice.Client) error {
-		for log := range l.logs {
+		return forRange(l.logs, func(log int) error {
 			config := sluice.LogConfig{Name: logName(log)}
 			if pattern := l.pattern(log, "/"); pattern != config.Name {
 				config.Patterns = []string{pattern}
 			}
-			if err := admin.CreateLog(ctx, config); err != nil {
-				return err
-			}
-		}
-		return nil
+			return admin.CreateLog(ctx, config)
+		})
 	})
 }
 
@@ -136,10 +135,12 @@ func (c sluiceClient) streamTo(ctx context.Context, f *feed, topics []string, ch
 			unreported = 0
 		}
 	})
-	payload := make([]byte, f.size)
+	var payload []byte
+	attributes := sluiceAttributes(f.extras)
 	for from, to := range f.runs(step) {
 		for sequence := from; sequence < to; sequence++ {
-			if err := stream.Publish(ctx, topics[sequence%int64(len(topics))], fillPayload(payload, sequence), sequence); err != nil {
+			payload = f.appendPayload(payload[:0], sequence)
+			if err := stream.Publish(ctx, topics[sequence%int64(len(topics))], payload, sequence, attributes[scatter(sequence, int64(len(attributes)))]...); err != nil {
 				return cause(ctx, err)
 			}
 		}
@@ -152,6 +153,28 @@ func (c sluiceClient) streamTo(ctx context.Context, f *feed, topics []string, ch
 	}
 	f.acknowledged.Add(int64(unreported))
 	return nil
+}
+
+// sluiceAttributes returns the sets of attributes that messages choose from.
+func sluiceAttributes(e extras) [][]sluice.Attribute {
+	sets := make([][]sluice.Attribute, 1000)
+	for i := range sets {
+		switch e {
+		case noExtras:
+			return sets[:1]
+		case withHeaders:
+			for _, header := range headers {
+				sets[i] = append(sets[i], sluice.Header(header[0], header[1]))
+			}
+		case withKeys:
+			sets[i] = append(sets[i], sluice.Key("customer-"+strconv.Itoa(i)))
+		case withPriorities:
+			sets[i] = append(sets[i], sluice.Priority(i%10))
+		case withDelays:
+			sets[i] = append(sets[i], sluice.Delay(time.Duration(1+i%200)*time.Millisecond))
+		}
+	}
+	return sets
 }
 
 func (c sluiceClient) appendOne(ctx context.Context, payload []byte) (int64, error) {

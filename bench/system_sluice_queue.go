@@ -2,18 +2,17 @@ package main
 
 import (
 	"context"
+	"math/rand/v2"
 
 	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/limit"
 )
 
 func (c sluiceClient) createQueues(ctx context.Context, l layout) error {
 	return c.manage(ctx, func(admin *sluice.Client) error {
-		for queue := range l.logs {
-			if err := admin.CreateQueue(ctx, sluice.QueueConfig{Name: logName(queue)}); err != nil {
-				return err
-			}
-		}
-		return nil
+		return forRange(l.logs, func(queue int) error {
+			return admin.CreateQueue(ctx, sluice.QueueConfig{Name: logName(queue), Priorities: l.priorities})
+		})
 	})
 }
 
@@ -31,13 +30,20 @@ func (c sluiceClient) consume(ctx context.Context, receivers []*receiver, o cons
 	if o.cutThrough {
 		options = append(options, sluice.CutThrough())
 	}
+	if o.shuffle > 0 {
+		options = append(options, sluice.ManualAck(), sluice.Prefetch(min(2*o.shuffle, limit.Prefetch)))
+	}
 	var consumers []*sluice.Consumer
 	for _, r := range receivers {
-		consumer, err := c.Consume(ctx, logName(r.queue), func(message sluice.Message) error {
+		handle := func(message sluice.Message) error {
 			r.check(message.Payload)
 			r.acknowledged.Add(1)
 			return nil
-		}, options...)
+		}
+		if o.shuffle > 0 {
+			handle = shuffling(r, o.shuffle)
+		}
+		consumer, err := c.Consume(ctx, logName(r.from), handle, options...)
 		if err != nil {
 			return nil, err
 		}
@@ -56,6 +62,24 @@ func (c sluiceClient) consume(ctx context.Context, receivers []*receiver, o cons
 			return consumer.Flush(ctx) // for any earlier trouble
 		})
 	}, nil
+}
+
+// shuffling returns a handler that holds window messages, and for each new one acknowledges one of
+// them at random. After the queue's last message it acknowledges the rest.
+func shuffling(r *receiver, window int) func(sluice.Message) error {
+	var held []sluice.Message
+	left := len(r.tally.seen[r.queue])
+	return func(message sluice.Message) error {
+		r.check(message.Payload)
+		held = append(held, message)
+		for left--; len(held) > min(window, left); held = held[:len(held)-1] {
+			i := rand.IntN(len(held))
+			r.failOn(held[i].Ack())
+			r.acknowledged.Add(1)
+			held[i] = held[len(held)-1]
+		}
+		return nil
+	}
 }
 
 func (c sluiceClient) unsettled(ctx context.Context, queue int) (int64, error) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -24,18 +23,11 @@ func (s sluiceSystem) connectWeb(ctx context.Context, address string) (io.Closer
 
 // idleScript is the session that Sluice's own clients open for their subscriptions, with their keepalive.
 func (sluiceSystem) idleScript(topic string) idleScript {
-	command := func(words ...string) string {
-		text := fmt.Sprintf("*%d\r\n", len(words))
-		for _, word := range words {
-			text += fmt.Sprintf("$%d\r\n%s\r\n", len(word), word)
-		}
-		return text
-	}
 	return idleScript{
 		path: flepPath,
-		hello: command("SESSION", `{"version":1,"keepalive_ms":3000}`) +
-			command("FLOW.LIVE", "1", "1048576", `{"patterns":["`+topic+`"]}`),
-		ready: "+OK\r\n", ping: "+beat\r\n", pong: command("PING"),
+		hello: respCommand("SESSION", `{"version":1,"keepalive_ms":3000}`) +
+			respCommand("FLOW.LIVE", "1", "1048576", `{"patterns":["`+topic+`"]}`),
+		ready: "+OK\r\n", ping: "+beat\r\n", pong: respCommand("PING"),
 	}
 }
 

@@ -31,14 +31,15 @@ func newTally(l layout, count int64, fail func(error)) *tally {
 // A receiver is one consumer's part in a tally.
 type receiver struct {
 	tally *tally
-	queue int
+	queue int // within the tally
+	from  int // the queue that it consumes, which is the same unless every queue gets every message
 	// acknowledged counts the checked messages whose acknowledgement the client library has taken on.
 	acknowledged atomic.Int64
 	_            [64]byte // keeps the receivers' counts in different cache lines
 }
 
 func (t *tally) addReceiver(queue int) *receiver {
-	r := &receiver{tally: t, queue: queue}
+	r := &receiver{tally: t, queue: queue, from: queue}
 	t.receivers = append(t.receivers, r)
 	return r
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,8 +42,12 @@ func scaled[T ~int64](t *trial, amount T) T { return max(1, T(float64(amount)*t.
 
 // messages is how many messages make up the scaled number of bytes.
 func (t *trial) messages(bytes int64, size int) int64 {
-	return (scaled(t, bytes) + int64(size) - 1) / int64(size)
+	each := int64(cmp.Or(size, smallMessageBytes)) // as many empty messages as small ones
+	return (scaled(t, bytes) + each - 1) / each
 }
+
+// crowd is a number of connections or sinks, which a small scale reduces, but not below a few.
+func (t *trial) crowd(count int64) int64 { return min(count, max(4, scaled(t, count))) }
 
 // start runs the broker and waits until a client can connect.
 func (t *trial) start(ctx context.Context) error {

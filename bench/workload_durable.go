@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"time"
 )
@@ -11,6 +12,8 @@ const sampledMessages = 1000
 // streaming publishes to logs at full speed. Its figure is acknowledged messages per second.
 type streaming struct {
 	size        int
+	mixed       bool
+	extras      extras
 	layout      layout
 	bytes       int64
 	maxDuration time.Duration // zero for no limit
@@ -19,11 +22,15 @@ type streaming struct {
 func (w streaming) storedBytes() int64 { return w.bytes }
 
 func (w streaming) run(ctx context.Context, t *trial) (float64, error) {
+	if w.layout.logs > manyLogs.logs {
+		w.layout.logs = int(t.crowd(int64(w.layout.logs)))
+		w.layout.topics = w.layout.logs
+	}
 	client, err := openLogs[logClient](ctx, t, w.layout)
 	if err != nil {
 		return 0, err
 	}
-	f := &feed{layout: w.layout, size: w.size, count: t.messages(w.bytes, w.size)}
+	f := &feed{layout: w.layout, size: w.size, mixed: w.mixed, extras: w.extras, count: t.messages(w.bytes, w.size)}
 	started := time.Now()
 	if w.maxDuration > 0 {
 		f.deadline = started.Add(scaled(t, w.maxDuration))
@@ -52,7 +59,14 @@ func (w streaming) checkTail(ctx context.Context, client logClient, log int, len
 	}
 	seen := map[int64]bool{}
 	return readExactly(ctx, client, log, length-count, count, func(_ int64, payload []byte) error {
-		sequence, err := parsePayload(payload, w.size)
+		if w.size == 0 {
+			return checkPayload(payload, 0, 0)
+		}
+		size := w.size
+		if w.mixed && len(payload) >= sequenceBytes {
+			size = mixedSize(int64(binary.LittleEndian.Uint64(payload)))
+		}
+		sequence, err := parsePayload(payload, size)
 		if err == nil && (seen[sequence] || sequence%int64(w.layout.logs) != int64(log)) {
 			return fmt.Errorf("message %d is repeated or in the wrong log", sequence)
 		}

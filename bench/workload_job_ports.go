@@ -180,7 +180,6 @@ func (w webLatencyWithSync) run(ctx context.Context, t *trial) (float64, error) 
 
 // medianSync writes over one block after another, as a journal does, and times each write by itself.
 func medianSync(ctx context.Context, dir string, plan *schedule) (time.Duration, error) {
-	const blockBytes = 4 * kibibyte
 	file, err := os.Create(filepath.Join(dir, "sync"))
 	if err != nil {
 		return 0, err

@@ -106,7 +106,7 @@ func (w liveLatency) run(ctx context.Context, t *trial) (float64, error) {
 	if err := subscriber.await(ctx, plan.count()); err != nil {
 		return 0, err
 	}
-	return plan.percentile(w.percentile).Seconds(), nil
+	return plan.percentile(float64(w.percentile)).Seconds(), nil
 }
 
 // cause prefers the failure that cancelled ctx to the error that followed from it.

@@ -9,6 +9,7 @@ import (
 // second, from before the consumer binds until the broker has taken the last acknowledgement.
 type drain struct {
 	messages int64
+	shuffle  int           // see consumeOptions
 	maxFill  time.Duration // ends the filling early for a slow system; zero for no limit
 }
 
@@ -38,7 +39,7 @@ func (w drain) run(ctx context.Context, t *trial) (float64, error) {
 		return 0, err
 	}
 	started := time.Now()
-	if err := consumers.start(ctx, consumeOptions{}); err != nil {
+	if err := consumers.start(ctx, consumeOptions{shuffle: w.shuffle}); err != nil {
 		return 0, err
 	}
 	ended, err := consumers.finish(ctx, count)
@@ -50,6 +51,7 @@ func (w drain) run(ctx context.Context, t *trial) (float64, error) {
 type queueThroughput struct {
 	queues, consumers int // each consumer takes from every queue
 	duration          time.Duration
+	extras            extras
 	// maxAhead is how far publishing may run ahead of consuming. Without it a fast publisher would
 	// make this a fill and then a drain.
 	maxAhead int64
@@ -63,14 +65,14 @@ func (queueThroughput) storedBytes() int64 { return sustainedBytes }
 func (w queueThroughput) run(ctx context.Context, t *trial) (float64, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	l := layout{logs: w.queues, topics: w.queues}
+	l := layout{logs: w.queues, topics: w.queues, priorities: w.extras == withPriorities}
 	publisher, err := openQueues(ctx, t, l)
 	if err != nil {
 		return 0, err
 	}
 	// One message for each queue goes first, off the clock: some systems make their files only then.
 	warmUp := &feed{layout: l, size: smallMessageBytes, count: int64(w.queues)}
-	f := &feed{layout: l, size: smallMessageBytes, first: warmUp.count, count: scaled[int64](t, maxQueuedMessages)}
+	f := &feed{layout: l, size: smallMessageBytes, extras: w.extras, first: warmUp.count, count: scaled[int64](t, maxQueuedMessages)}
 	consumers, err := newCrew(ctx, t, w.consumers, newTally(l, f.first+f.count, fail))
 	if err != nil {
 		return 0, err

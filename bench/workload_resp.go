@@ -10,13 +10,19 @@ import (
 	"strings"
 )
 
-const (
-	respConnections = 4
-	respPipeline    = 1000
-)
+// textPayload is for tools that cannot send every byte.
+var textPayload = strings.Repeat("x", smallMessageBytes)
+
+func respCommand(words ...string) string {
+	text := fmt.Sprintf("*%d\r\n", len(words))
+	for _, word := range words {
+		text += fmt.Sprintf("$%d\r\n%s\r\n", len(word), word)
+	}
+	return text
+}
 
 // redisBenchmark appends with Redis's own load generator. Its figure is the rate that the tool reports.
-type redisBenchmark struct{ bytes int64 }
+type redisBenchmark struct{ connections, pipeline, bytes int64 }
 
 func (w redisBenchmark) storedBytes() int64 { return w.bytes }
 
@@ -26,11 +32,10 @@ func (w redisBenchmark) run(ctx context.Context, t *trial) (float64, error) {
 		return 0, err
 	}
 	// The tool sends only whole pipelines.
-	count := (t.messages(w.bytes, smallMessageBytes) + respPipeline - 1) / respPipeline * respPipeline
-	payload := strings.Repeat("x", smallMessageBytes)
+	count := (t.messages(w.bytes, smallMessageBytes) + w.pipeline - 1) / w.pipeline * w.pipeline
 	arguments := []string{
 		"-h", loopback, "-p", strconv.Itoa(t.site.port), "--csv",
-		"-c", strconv.Itoa(respConnections), "-P", strconv.Itoa(respPipeline), "-n", strconv.FormatInt(count, 10),
+		"-c", strconv.FormatInt(t.crowd(w.connections), 10), "-P", strconv.FormatInt(w.pipeline, 10), "-n", strconv.FormatInt(count, 10),
 	}
 	if t.site.security.users {
 		arguments = append(arguments, "--user", loadUser, "-a", password)
@@ -38,7 +43,7 @@ func (w redisBenchmark) run(ctx context.Context, t *trial) (float64, error) {
 	if t.site.security.tls {
 		arguments = append(arguments, "--tls", "--cacert", t.site.certificateFile())
 	}
-	command := exec.CommandContext(ctx, "redis-benchmark", append(arguments, client.appendCommand(payload)...)...)
+	command := exec.CommandContext(ctx, "redis-benchmark", append(arguments, client.appendCommand(textPayload)...)...)
 	var complaints outputTail
 	command.Stderr = &complaints
 	output, err := command.Output()
@@ -57,8 +62,8 @@ func (w redisBenchmark) run(ctx context.Context, t *trial) (float64, error) {
 	if err := checkLengths(ctx, client, oneLog, count); err != nil {
 		return 0, err
 	}
-	return rate, readExactly(ctx, client, 0, count-respPipeline, respPipeline, func(offset int64, stored []byte) error {
-		if string(stored) != payload {
+	return rate, readExactly(ctx, client, 0, count-w.pipeline, w.pipeline, func(offset int64, stored []byte) error {
+		if string(stored) != textPayload {
 			return fmt.Errorf("offset %d has the wrong content", offset)
 		}
 		return nil
