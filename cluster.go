@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -83,23 +84,32 @@ func (c *Client) enter(ctx context.Context, from entrance) (*conn, error) {
 }
 
 // mayFollow keeps a broker on another machine from sending the client's login to a port on this one.
-func mayFollow(from, to string) bool { return isLoopback(from) || !isLoopback(to) }
+func mayFollow(from, to string) bool { return isLocal(from) || !isLocal(to) }
 
-func isLoopback(address string) bool {
+// isLocal also counts an empty or unspecified host, which is dialled as this machine.
+func isLocal(address string) bool {
 	host, _, _ := net.SplitHostPort(address)
-	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+	ip, _ := netip.ParseAddr(host)
+	ip = ip.WithZone("").Unmap()
+	return host == "" || ip.IsLoopback() || ip.IsUnspecified() || strings.HasSuffix("."+strings.TrimSuffix(strings.ToLower(host), "."), ".localhost")
 }
 
-// learn keeps a cluster's other nodes, so that a client which was given one can do without it.
-func (c *Client) learn(info wire.SessionInfo) {
+// learn keeps a cluster's other nodes, so that a client which was given one can do without it. They
+// replace those learnt before, since each address of a node that has left would cost a timeout. It
+// returns where the entrance of that index now is, or 0.
+func (c *Client) learn(teller *conn, host int) int {
+	info, used := teller.info, c.entrances[host].address
 	if info.Cluster == 0 || c.options.thisNode {
-		return
+		return host
 	}
-	given := c.entrances[0].address
+	find := func(address string) int {
+		return slices.IndexFunc(c.entrances, func(e entrance) bool { return e.address == address })
+	}
+	c.entrances = slices.DeleteFunc(c.entrances, func(e entrance) bool { return e.cluster != 0 })
 	for _, address := range info.Nodes[:min(len(info.Nodes), limit.ClusterNodes)] {
-		known := slices.ContainsFunc(c.entrances, func(e entrance) bool { return e.address == address })
-		if !known && mayFollow(given, address) && len(c.entrances) < limit.ClientEntrances {
+		if find(address) < 0 && mayFollow(teller.address, address) {
 			c.entrances = append(c.entrances, entrance{address: address, cluster: info.Cluster})
 		}
 	}
+	return max(0, find(used))
 }

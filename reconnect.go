@@ -172,7 +172,7 @@ func (c *Client) establish(ctx context.Context, host int) (*link, error) {
 		publishing.close(err)
 		return nil, fmt.Errorf("subscribe again at %s: %w", control.address, err)
 	}
-	c.learn(control.info)
+	host = c.learn(control, host)
 	c.publisher.attach(publishing)
 	c.mu.Lock()
 	defer c.mu.Unlock()

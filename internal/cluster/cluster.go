@@ -135,14 +135,22 @@ func (c *Cluster) ID() uint64 {
 	return c.own.Replicas[System].Lineage
 }
 
+// For returns the address for a client on a WebSocket, or for any other.
+func (a Addresses) For(web bool) string {
+	if web {
+		return a.HTTP
+	}
+	return a.FLEP
+}
+
 // Entrances returns where clients can reach the nodes, as far as this one has heard.
-func (c *Cluster) Entrances() (addresses []string) {
+func (c *Cluster) Entrances(web bool) (addresses []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, node := range c.roster {
-		address := c.own.FLEP
+		address := c.own.For(web)
 		if n := c.neighbours[node.Name]; n != nil {
-			address = n.report.FLEP
+			address = n.report.For(web)
 		}
 		if address != "" {
 			addresses = append(addresses, address)

@@ -29,9 +29,9 @@ func (s *Server) acceptForwarded() {
 
 // redirect returns what a SESSION that cannot enter its namespace here is to be answered with. If
 // that is still an Elsewhere, the connection is forwarded.
-func redirect(err error, route wire.Route) error {
-	if away, ok := errors.AsType[*node.Elsewhere](err); ok && route == wire.RouteRedirect && away.FLEP != "" {
-		return wire.Redirect{Address: away.FLEP, Cluster: away.Cluster.ID()}.Refusal()
+func redirect(err error, options wire.SessionOptions) error {
+	if away, ok := errors.AsType[*node.Elsewhere](err); ok && options.Route == wire.RouteRedirect && away.For(options.Web) != "" {
+		return wire.Redirect{Address: away.For(options.Web), Cluster: away.Cluster.ID()}.Refusal()
 	}
 	return err
 }
@@ -63,7 +63,7 @@ func (c *connection) splice() {
 func (c *connection) place(options wire.SessionOptions) (info wire.SessionInfo, err error) {
 	cluster := c.server.node.Cluster()
 	if cluster == nil || options.Route != wire.RouteHere {
-		err = redirect(c.enter(), options.Route)
+		err = redirect(c.enter(), options)
 	} else if options.Producer != "" || options.QueueDefaults != nil {
 		err = wire.Errorf(wire.Invalid, "a session that stays on its node cannot publish")
 	} else if c.broker == nil {
@@ -73,7 +73,7 @@ func (c *connection) place(options wire.SessionOptions) (info wire.SessionInfo, 
 		info.Boot = c.broker.Boot()
 	}
 	if cluster != nil {
-		info.Cluster, info.Nodes = cluster.ID(), cluster.Entrances()
+		info.Cluster, info.Nodes = cluster.ID(), cluster.Entrances(options.Web)
 	}
 	return info, err
 }

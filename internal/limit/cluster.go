@@ -25,8 +25,6 @@ const (
 	ForwardIdleConnections = 256 // to one leader, for HTTP
 	// RedirectWait is how long a client tries a leader's address, before it lets itself be forwarded.
 	RedirectWait = time.Second
-	// ClientEntrances bounds the addresses that a client gathers as nodes come and go.
-	ClientEntrances = 64
 
 	PeerSilence      = 3 * time.Second // also for a handshake
 	PeerCall         = 30 * time.Second

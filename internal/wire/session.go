@@ -26,6 +26,8 @@ type SessionOptions struct {
 	// Cluster, if not 0, refuses the session anywhere but in that cluster. A client sets it for an
 	// address that a node has given it, which could be another broker's where the client is.
 	Cluster uint64 `json:"cluster,omitempty"`
+	// Web asks for the nodes' HTTP addresses, in a redirect and in the answer, for a client on a WebSocket.
+	Web bool `json:"web,omitempty"`
 }
 
 // SessionInfo is the JSON answer to SESSION.

@@ -60,6 +60,7 @@ func limitVectors() object {
 		"listPage": limit.ListPage, "fetchCount": limit.FetchCount, "waitMs": limit.MaxWait.Milliseconds(),
 		"watcherTopics": limit.WatcherTopics, "minKeepaliveMs": limit.MinKeepalive.Milliseconds(),
 		"replyLineBytes": limit.ReplyLineBytes, "replyBytes": limit.ReplyBytes, "replyItems": limit.ReplyItems, "replyDepth": limit.ReplyDepth,
+		"clusterNodes": limit.ClusterNodes,
 	}
 }
 

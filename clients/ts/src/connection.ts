@@ -1,6 +1,6 @@
+import { type Entrance, isWeb } from './entrances.js';
 import { because, explain, SluiceError } from './errors.js';
 import { Fifo } from './fifo.js';
-import type { Address } from './hosts.js';
 import { currentToken } from './login.js';
 import type { Settings } from './options.js';
 import type { Dial, Transport } from './transport/transport.js';
@@ -33,6 +33,16 @@ interface SessionInfo {
   maxMessageBytes: number;
   deduplicationMs: number;
   boot: number;
+  /** In a cluster: its id, and the HOST:PORT of its nodes. */
+  cluster?: number;
+  nodes?: string[];
+}
+
+/** What a connection is for. */
+export interface Purpose {
+  producer?: string;
+  /** Asks a node that does not lead the namespace for MOVED, where it would forward the connection. */
+  route?: 'redirect';
 }
 
 /** One connection to the broker. It pairs answers with commands and hands pushes to flows, until `fail`. */
@@ -55,7 +65,7 @@ export class Connection {
 
   private constructor(
     dial: Dial,
-    readonly address: Address,
+    readonly address: Entrance,
     readonly settings: Settings,
   ) {
     const parser = new ReplyParser((reply, isPush) => {
@@ -78,11 +88,12 @@ export class Connection {
   }
 
   /** Connects and opens a session. */
-  static async open(dial: Dial, address: Address, settings: Settings, producer: string, signal: AbortSignal) {
+  static async open(dial: Dial, address: Entrance, settings: Settings, purpose: Purpose, signal: AbortSignal) {
     const { name, namespace, user, password, keepaliveMs, keepaliveLimit, queueDefaults } = settings;
-    const options = { name, namespace, user, password, producer, keepaliveMs, keepaliveLimit, queueDefaults };
+    const options = { name, namespace, user, password, keepaliveMs, keepaliveLimit, queueDefaults };
+    const routing = { cluster: address.cluster, web: isWeb(address) || undefined };
     const token = (await abortable(currentToken(settings.token), signal)) || undefined;
-    const session = encodeJson({ version: protocolVersion, ...options, token });
+    const session = encodeJson({ version: protocolVersion, ...options, ...purpose, ...routing, token });
     const connection = new Connection(dial, address, settings);
     try {
       await abortable(connection.#opened.next(connection.life), signal);

@@ -98,7 +98,7 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is SluiceE
 
 /** Whether the error says that the connection has ended, or is about to. */
 export function interrupted(error: unknown): boolean {
-  return hasCode(error, 'DISCONNECTED', 'CLOSING');
+  return hasCode(error, 'DISCONNECTED', 'CLOSING', 'NOTLEADER');
 }
 
 export function describe(cause: unknown): string {

@@ -53,8 +53,8 @@ export class Fetchers {
       if (idle.address === address && !idle.error) return idle;
       idle.fail('the client has moved to another host');
     }
-    const own = await this.#session.dial(address, '', signal).catch((error) => {
-      throw hasCode(error, 'TIMEOUT') ? because('DISCONNECTED', 'cannot connect', error) : error;
+    const own = await this.#session.dial(address, {}, signal).catch((error) => {
+      throw hasCode(error, 'TIMEOUT', 'NOLEADER') ? because('DISCONNECTED', 'cannot connect', error) : error;
     });
     onAbort(
       own.life,

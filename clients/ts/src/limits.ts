@@ -19,6 +19,7 @@ export const brokerLimits = {
   replyBytes: 512 << 20,
   replyItems: 1 << 20,
   replyDepth: 8,
+  clusterNodes: 9,
 } as const;
 
 export const clientLimits = {
@@ -35,6 +36,8 @@ export const clientLimits = {
   turnMs: 10,
   /** How long closing the client waits for a subscription's handler. */
   handlerWaitMs: 1_000,
+  /** How long the client tries a leader's address, before it lets itself be forwarded. */
+  redirectMs: 1_000,
   /** Requests of one Siq connection that wait for their answer. */
   siqRequests: 1_000_000,
   manualPrefetch: 256,

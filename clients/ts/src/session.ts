@@ -1,6 +1,8 @@
-import { Connection } from './connection.js';
+import { Connection, type Purpose } from './connection.js';
+import { type Entrance, Entrances, isDirect, redirection } from './entrances.js';
 import { because, describe, explain, hasCode, interrupted, quote, SluiceError, unknownOutcome } from './errors.js';
 import type { Address } from './hosts.js';
+import { clientLimits } from './limits.js';
 import { hopeless } from './login.js';
 import type { ConnectionEvent, Settings } from './options.js';
 import { Publisher } from './publisher.js';
@@ -21,7 +23,8 @@ export interface Member {
 
 /** The two connections to one broker. */
 interface Link {
-  host: number;
+  /** Where the client knocked, which may have sent it on. */
+  entrance: Entrance;
   control: Connection;
   publishing: Connection;
   /** Of the latest dial. */
@@ -46,7 +49,7 @@ export class Session {
   closed!: Promise<SluiceError | undefined>;
 
   readonly #dial: Dial;
-  readonly #addresses: Address[];
+  readonly #entrances: Entrances;
   readonly #producer = randomToken();
   readonly #life = new AbortController();
   readonly #changed = new Change(); // of the link, or of life
@@ -58,7 +61,7 @@ export class Session {
     readonly settings: Settings,
   ) {
     this.#dial = dial;
-    this.#addresses = addresses;
+    this.#entrances = new Entrances(addresses);
     this.publisher = new Publisher(settings);
   }
 
@@ -72,7 +75,7 @@ export class Session {
   }
 
   async start(signal: AbortSignal | undefined): Promise<void> {
-    await this.#connect(0, this.settings.connectRetries + 1, signal);
+    await this.#connect(this.#entrances.from(), this.settings.connectRetries + 1, signal);
     this.#emit('connected');
     this.closed = this.#supervise();
   }
@@ -150,9 +153,9 @@ export class Session {
   }
 
   /** Opens a connection, within the connect timeout. */
-  dial(address: Address, producer: string, ...signals: (AbortSignal | undefined)[]): Promise<Connection> {
+  dial(address: Entrance, purpose: Purpose, ...signals: (AbortSignal | undefined)[]): Promise<Connection> {
     return within(this.settings.connectTimeoutMs, [this.life, ...signals], (signal) =>
-      Connection.open(this.#dial, address, this.settings, producer, signal),
+      Connection.open(this.#dial, address, this.settings, purpose, signal),
     );
   }
 
@@ -171,8 +174,7 @@ export class Session {
         if (this.life.aborted || reconnectRetries === 0) throw lost;
         this.#emit('reconnecting', lost);
         await this.pace(this.#link.since);
-        // The same host comes first, as it is the one that knows what it has stored.
-        await this.#connect(this.#link.host, reconnectRetries, this.life);
+        await this.#connect(this.#nextEntrances(this.#link), reconnectRetries, this.life);
         this.#emit('reconnected');
       } catch (error) {
         if (!this.life.aborted) gaveUp = because('CLOSED', 'the client gave up reconnecting', error);
@@ -185,6 +187,14 @@ export class Session {
     this.publisher.abandon(cause);
     this.#emit('closed', gaveUp);
     return gaveUp;
+  }
+
+  /** The same host comes first, as it knows what it has stored. In a cluster all know, and that one is the least likely to answer. */
+  #nextEntrances({ entrance, control }: Link): Entrance[] {
+    const all = this.#entrances.from(entrance);
+    if (!control.info.cluster) return all;
+    const isLost = ({ url }: Entrance) => url === control.address.url;
+    return [...all.filter((each) => !isLost(each)), ...all.filter(isLost)];
   }
 
   /** Waits until the link is lost or the session ends, closes the link, and returns why. */
@@ -220,7 +230,7 @@ export class Session {
     await this.pace(link.since, link.control.life);
     if (link.control.error || this.life.aborted) return link.control.error ?? lost;
     try {
-      link.publishing = await this.dial(link.control.address, this.#producer, link.control.life);
+      link.publishing = await this.dial(link.control.address, { producer: this.#producer }, link.control.life);
     } catch {
       return lost;
     }
@@ -231,16 +241,17 @@ export class Session {
     return undefined;
   }
 
-  /** Goes through the hosts from first on, that many times. */
-  async #connect(first: number, passes: number, signal: AbortSignal | undefined): Promise<void> {
+  /** Goes through the entrances that many times. */
+  async #connect(entrances: Entrance[], passes: number, signal: AbortSignal | undefined): Promise<void> {
     for (let pass = 1; ; pass++) {
       const failures: unknown[] = [];
-      for (let i = 0; i < this.#addresses.length; i++) {
+      for (const entrance of entrances) {
         signal?.throwIfAborted();
         this.publisher.expire();
         try {
-          const host = (first + i) % this.#addresses.length;
-          return await within(this.settings.connectTimeoutMs, [signal], (attempt) => this.#establish(host, attempt));
+          return await within(this.settings.connectTimeoutMs, [signal], (attempt) =>
+            this.#establish(entrance, attempt),
+          );
         } catch (error) {
           failures.push(error);
         }
@@ -256,12 +267,26 @@ export class Session {
     }
   }
 
+  /** Opens a first connection, at the leader if this client can reach it, and else through the entrance. */
+  async #enter(entrance: Entrance, signal: AbortSignal): Promise<Connection> {
+    try {
+      return await this.dial(entrance, isDirect(entrance) ? { route: 'redirect' } : {}, signal);
+    } catch (error) {
+      if (!hasCode(error, 'MOVED')) throw error;
+      const leader = redirection(entrance, error);
+      const direct =
+        leader &&
+        (await within(clientLimits.redirectMs, [signal], (soon) => this.dial(leader, {}, soon)).catch(ignore));
+      return direct || this.dial(entrance, {}, signal);
+    }
+  }
+
   /** Subscriptions are back before publishing goes on, so that the client misses neither its own messages nor replies. */
-  async #establish(host: number, signal: AbortSignal): Promise<void> {
-    const control = await this.dial(this.#addresses[host], '', signal);
+  async #establish(entrance: Entrance, signal: AbortSignal): Promise<void> {
+    const control = await this.#enter(entrance, signal);
     let publishing: Connection | undefined;
     try {
-      publishing = await this.dial(control.address, this.#producer, signal);
+      publishing = await this.dial(control.address, { producer: this.#producer }, signal);
       await Promise.all([...this.temporaryQueues].map(([name, json]) => this.#remake(control, name, json, signal)));
       await Promise.all([...this.members].map((member) => member.reopen(control, signal)));
     } catch (error) {
@@ -269,7 +294,8 @@ export class Session {
       publishing?.fail(error);
       throw error;
     }
-    this.#link = { host, control, publishing, since: performance.now() };
+    this.#entrances.learn(control.address, control.info.cluster, control.info.nodes);
+    this.#link = { entrance, control, publishing, since: performance.now() };
     for (const connection of [control, publishing]) onAbort(connection.life, () => this.#changed.announce());
     this.publisher.attach(publishing);
     this.#changed.announce();

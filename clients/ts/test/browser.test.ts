@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { after, type TestContext, test } from 'node:test';
 import { browser } from './chromium.js';
-import { addRoot, defer, numbers, ownBroker, proxyTo, sharedBroker } from './harness.js';
+import { addRoot, defer, numbers, ownBroker, ownCluster, proxyTo, sharedBroker, until } from './harness.js';
 
 // These are in the page.
 declare const sluice: typeof import('../dist/esm/browser.js');
@@ -86,6 +86,36 @@ test('a page streams through cut connections, and each message is stored once', 
   }, `ws://${proxy.address}`);
   assert.equal(result.reconnects, 2);
   assert.ok(result.stored === numbers(50_000).join());
+});
+
+test('a page that knows one node goes to the leader, outlives both, and each message is stored once', async (t) => {
+  const [page, cluster] = await Promise.all([openPage(t), ownCluster(t)]);
+  const first = await cluster.leader();
+  assert.ok(first);
+  const [given] = cluster.others(first);
+  await page.exposeFunction('cut', async () => {
+    await first.stop();
+    await first.start();
+    await until(() => cluster.leader());
+    await given.stop();
+  });
+  const result = await page.evaluate(async (url) => {
+    const client = await sluice.connect(url, { retryWaitMs: 10, windowMessages: 5_000 });
+    const began = client.address;
+    const stream = client.stream();
+    let cutting: Promise<void> | undefined;
+    for (let i = 0; i < 30_000; i++) {
+      if (!stream.push('streamed', String(i))) await stream.ready();
+      if (i === 12_000) cutting = cut();
+      if (i === 24_000) await cutting;
+    }
+    await stream.flush();
+    const stored = (await client.logs.read('streamed').toArray()).map((message) => message.text()).join();
+    await client.close();
+    return { began, stored };
+  }, given.webSocket);
+  assert.equal(result.began, `${first.webSocket}/flep`);
+  assert.ok(result.stored === numbers(30_000).join());
 });
 
 test('a page whose timers stand still, as in a hidden tab, stays connected', async (t) => {

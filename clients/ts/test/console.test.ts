@@ -7,7 +7,7 @@ import { type TestContext, test } from 'node:test';
 import type { BrowserContext, Page } from 'playwright-core';
 import type { Broker } from './broker.js';
 import { browser } from './chromium.js';
-import { addRoot, defer, numbers, open, ownBroker, sharedBroker, until } from './harness.js';
+import { addRoot, defer, numbers, open, ownBroker, ownCluster, sharedBroker, until } from './harness.js';
 
 const broker = await sharedBroker();
 const markup = `<img src=x onerror="alert(1)"> & 'b' #?%+$(id)`;
@@ -59,7 +59,15 @@ test('a new broker shows commands to try, draws its traffic, and is missed when 
   const own = await ownBroker(t);
   const page = await visit(t, '/', own);
   await sees(page, 'Nothing has been published yet');
-  const commands = { q: 'queue send', l: 'log push', c: 'cache create', j: 'job', t: 'sub', n: 'sub' };
+  const commands = {
+    q: 'queue send',
+    l: 'log push',
+    c: 'cache create',
+    j: 'job',
+    t: 'sub',
+    n: 'sub',
+    r: 'cluster try',
+  };
   for (const [key, command] of Object.entries(commands)) {
     await page.keyboard.type(`g${key}`);
     await sees(page, `sluice ${command}`, '.command');
@@ -289,6 +297,24 @@ test('a login gives a short-lived token, and only the rights of its user', async
   await sees(page, 'No queues yet');
   await press(page, 'Log out');
   await sees(page, 'Log in', 'h1');
+});
+
+test("a follower shows the cluster's nodes, leaders and lag, also without a majority", async (t) => {
+  const cluster = await ownCluster(t);
+  const leader = await cluster.leader();
+  assert.ok(leader);
+  const [own, other] = cluster.others(leader);
+  const page = await visit(t, at('cluster'), own);
+  await sees(page, /3 of 3.*can lose 1 node/, '.figures');
+  await sees(page, /^default.*leader/, '[aria-label=Namespaces] tr');
+  await other.stop();
+  await sees(page, /2 of 3.*none to spare/, '.figures');
+  await api('POST', 'publish', { queue: 'mail' }, 'a', own);
+  await sees(page, /^default.*unreachable \d+ behind/, '[aria-label=Namespaces] tr');
+  await leader.stop();
+  await page.reload();
+  await sees(page, 'reaches no majority', 'main .notice');
+  await sees(page, 'This namespace has no leader', '[role=alert]');
 });
 
 test('no page is wider than a phone, and the theme is remembered', async (t) => {

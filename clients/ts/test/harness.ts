@@ -5,6 +5,7 @@ import { setTimeout } from 'node:timers/promises';
 import type { TlsOptions } from 'node:tls';
 import { type Client, connect, type ErrorCode, type Message, type NodeOptions } from 'sluicemq';
 import { Broker } from './broker.js';
+import { Cluster } from './cluster.js';
 import { TestProxy } from './proxy.js';
 
 /** One broker for the tests of a file. */
@@ -30,6 +31,15 @@ export function ownBroker(t: TestContext, ...flags: string[]): Promise<Broker> {
   const broker = new Broker(flags);
   defer(t, () => broker.remove());
   return broker.start();
+}
+
+/** Three nodes. They are ready when each has a vote in every namespace. */
+export async function ownCluster(t: TestContext, ...flags: string[]): Promise<Cluster> {
+  const cluster = new Cluster();
+  defer(t, () => cluster.remove());
+  await cluster.start(flags);
+  await until(() => cluster.leader());
+  return cluster;
 }
 
 export function proxyTo(t: TestContext, target: string, security?: TlsOptions): Promise<TestProxy> {

@@ -28,7 +28,8 @@ export class ApiError extends Error {
     super(message);
     this.code = code;
     this.sentence = message.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, '.');
-    this.isOutage = code === 'UNREACHABLE' || code === 'CLOSING';
+    this.isLeaderless = code === 'NOLEADER' || code === 'NOTLEADER';
+    this.isOutage = code === 'UNREACHABLE' || code === 'CLOSING' || this.isLeaderless;
   }
 
   static unreachable() {

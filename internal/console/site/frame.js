@@ -1,6 +1,6 @@
 // What surrounds every page: the menu, the namespace, the user, and word of a lost connection.
 
-import { namespace, queryText } from './address.js';
+import { href, namespace, queryText } from './address.js';
 import { get, token } from './api.js';
 import { h, patch } from './dom.js';
 import { toasts } from './parts/actions.js';
@@ -60,11 +60,18 @@ export function showFrame(identity, signal) {
   document.body.replaceChildren(skip, h('div', { class: 'frame' }, side, h('div', {}, outage, main)), toasts);
 
   function showConnection() {
-    const isLost = pulse.error?.isOutage;
-    presence.className = isLost ? 'presence bad' : 'presence good';
-    patch(presence, isLost ? 'Disconnected' : identity.user || 'Connected');
-    const text = ' What is shown may be out of date. Trying again…';
-    patch(outage, isLost && notice('bad', h('strong', {}, 'The connection to the broker is lost.'), text));
+    const isLeaderless = pulse.error?.isLeaderless;
+    const isLost = pulse.error?.isOutage && !isLeaderless;
+    presence.className = isLost || isLeaderless ? 'presence bad' : 'presence good';
+    patch(presence, isLost ? 'Disconnected' : isLeaderless ? 'No leader' : identity.user || 'Connected');
+    outage.classList.toggle('lost', Boolean(isLost));
+    const text = ' What is shown may be out of date. ';
+    const toCluster = h('a', { href: href('cluster') }, 'See the cluster');
+    patch(
+      outage,
+      isLost && notice('bad', h('strong', {}, 'The connection to the broker is lost.'), text, 'Trying again…'),
+      isLeaderless && notice('bad', h('strong', {}, 'This namespace has no leader.'), text, toCluster),
+    );
   }
   pulse.addEventListener('beat', showConnection, { signal });
   pulse.start(signal);

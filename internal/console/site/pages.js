@@ -2,6 +2,7 @@
 
 import { cache } from './pages/cache.js';
 import { caches } from './pages/caches.js';
+import { cluster } from './pages/cluster.js';
 import { connections } from './pages/connections.js';
 import { job } from './pages/job.js';
 import { jobs } from './pages/jobs.js';
@@ -38,4 +39,5 @@ export const sections = [
   { title: 'Live tail', icon: 'tail', key: 't', pages: { tail } },
   { title: 'Publish', icon: 'publish', key: 'p', pages: { publish } },
   { title: 'Connections', icon: 'connection', key: 'n', pages: { connections } },
+  { title: 'Cluster', icon: 'cluster', key: 'r', pages: { cluster } },
 ];

@@ -58,6 +58,7 @@
  * @property {string} address
  * @property {boolean} memory
  * @property {string} namespace
+ * @property {string} [node_name] in a cluster, the namespace's leader
  * @property {Figures} [figures] for a user who may monitor
  */
 
@@ -92,6 +93,14 @@
  * @property {number} [exit_status]
  * @property {number} [questions] how many are open
  */
+
+/** @typedef {{node: string, majority: boolean, nodes: ClusterNode[], namespaces: ClusterNamespace[]}} Cluster */
+
+/** @typedef {{name: string, address: string, flep?: string, http?: string, up: boolean}} ClusterNode */
+
+/** @typedef {{name: string, leader?: string, term?: number, replicas: Replica[]}} ClusterNamespace */
+
+/** @typedef {{node: string, role: string, condition: string, lag: number}} Replica */
 
 /** @typedef {{right: string, pattern: string, namespace?: string}} Grant */
 

@@ -12,7 +12,7 @@ import { pulse } from '../pulse.js';
 /** @import { Figures, Status } from '../types.js' */
 
 /**
- * One status, with what has happened since the one before. After a restart there is none before.
+ * One status, with what has happened since the one before. After a restart or a change of leader there is none before.
  * @typedef {{time: number, now: Figures, rate: (count: keyof Figures) => number | undefined}} Step
  */
 
@@ -25,7 +25,7 @@ function stepsOf(history) {
     if (!now) return [];
     const [time, before] = [Date.parse(status.time), history[i - 1]];
     const elapsed = before ? time - Date.parse(before.time) : 0;
-    const then = status.uptime_ms > elapsed ? before?.figures : undefined;
+    const then = status.uptime_ms > elapsed && status.node_name === before?.node_name ? before?.figures : undefined;
     /** @type {Step['rate']} */
     const rate = (name) => (then && now[name] >= then[name] ? (Number(now[name]) - Number(then[name])) / (elapsed / 1000) : undefined);
     return [{ time, now, rate }];
@@ -100,7 +100,8 @@ export function overview({ root, signal }) {
     if (refusal) return patch(top, problem(refusal));
     if (!status) return;
     const uptime = duration(status.uptime_ms - (status.uptime_ms % 1000));
-    patch(about, `Sluice ${status.version} at ${status.address} · up ${uptime}`, status.memory && ' · in memory only');
+    const where = status.node_name ? `led by node ${status.node_name} at` : 'at';
+    patch(about, `Sluice ${status.version} ${where} ${status.address} · up ${uptime}`, status.memory && ' · in memory only');
     if (!status.figures || !last) return patch(top, problem(new ApiError('FORBIDDEN', 'The figures need the right to monitor')));
     patch(top, ...notices(status, last.now), tiles(last));
     for (const { show, values } of drawn) show(steps.map((step) => ({ time: step.time, values: values(step) })));

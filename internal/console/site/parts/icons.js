@@ -11,6 +11,7 @@ const outlines = {
   publish: 'M20 4L3 11l7 3 3 7zM20 4L10 14',
   job: 'M12 4a8 8 0 1 0 8 8M12 8v4l3 2M16 5h.1M19 8h.1',
   connection: 'M9 3v5M15 3v5M6 8h12v3a6 6 0 0 1-12 0zM12 17v4',
+  cluster: 'M9.5 3.5h5v5h-5zM3 15.5h5v5H3zM16 15.5h5v5h-5zM10.5 8.5l-4 7M13.5 8.5l4 7M8 18h8',
   theme: 'M20 14.5A8.5 8.5 0 1 1 9.5 4 7 7 0 0 0 20 14.5z',
   lock: 'M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3',
   search: 'M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM16 16l4 4',

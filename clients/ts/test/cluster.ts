@@ -1,0 +1,58 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Broker } from './broker.js';
+
+const names = ['a', 'b', 'c'];
+
+interface Status {
+  namespaces: { name: string; leader?: string; replicas: { role: string; condition: string }[] }[];
+}
+
+async function freePorts(count: number): Promise<number[]> {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
+  await Promise.all(servers.map((server) => once(server, 'listening')));
+  const ports = servers.map((server) => (server.address() as AddressInfo).port);
+  await Promise.all(servers.map((server) => once(server.close(), 'close')));
+  return ports;
+}
+
+/** Three real brokers. */
+export class Cluster {
+  nodes: Broker[] = [];
+  readonly #folder = mkdtempSync(join(tmpdir(), 'sluice-'));
+
+  async start(more: string[]): Promise<void> {
+    const secret = join(this.#folder, 'secret');
+    writeFileSync(secret, randomUUID(), { mode: 0o600 });
+    const peers = (await freePorts(names.length)).map((port, i) => `${names[i]}=127.0.0.1:${port}`).join();
+    const flags = ['--peers', peers, '--cluster-secret', secret, '--no-jobs', ...more];
+    this.nodes = names.map((name) => new Broker(['--node', name, ...flags]));
+    await Promise.all(this.nodes.map((node) => node.start()));
+  }
+
+  others(node: Broker): Broker[] {
+    return this.nodes.filter((each) => each !== node);
+  }
+
+  /** Of the default namespace, if all nodes agree on it and have a vote everywhere. */
+  async leader(): Promise<Broker | undefined> {
+    const views = await Promise.all(
+      this.nodes.map(async ({ http }) => {
+        const { namespaces = [] } = (await (await fetch(`http://${http}/v1/cluster`)).json()) as Partial<Status>;
+        const replicas = namespaces.flatMap((space) => space.replicas);
+        const whole = replicas.every(({ role, condition }) => condition === 'whole' && /leader|follower/.test(role));
+        return whole ? namespaces.find(({ name }) => name === 'default')?.leader : undefined;
+      }),
+    );
+    return new Set(views).size === 1 ? this.nodes[names.indexOf(views[0] ?? '')] : undefined;
+  }
+
+  async remove(): Promise<void> {
+    await Promise.all(this.nodes.map((node) => node.remove()));
+    rmSync(this.#folder, { recursive: true });
+  }
+}

@@ -1,0 +1,99 @@
+// The cluster as the node that serves this page sees it: its members, who leads what, and who lags.
+
+import { ApiError, get } from '../api.js';
+import { h } from '../dom.js';
+import { count, counted } from '../format.js';
+import { badge, card, figures, heading, notice } from '../parts/blocks.js';
+import { empty, keepFresh } from '../parts/states.js';
+import { numberColumn, table } from '../parts/table.js';
+
+/** @import { Cluster, ClusterNamespace, ClusterNode, Replica } from '../types.js' */
+/** @import { Column } from '../parts/table.js' */
+
+const mostShown = 100;
+
+/** @param {Replica} replica */
+const votes = ({ role, condition }) => condition === 'whole' && (role === 'leader' || role === 'follower');
+
+/** @param {ClusterNamespace} space */
+const isWell = ({ leader, replicas }) => Boolean(leader) && replicas.every(votes);
+
+/** @param {Replica[]} replicas */
+const lagOf = (replicas) => replicas.reduce((sum, { lag }) => sum + lag, 0);
+
+/** @param {Replica | undefined} replica */
+function describe(replica) {
+  if (!replica) return '–';
+  const { role, condition, lag } = replica;
+  const isLearning = condition === 'blank' || (condition === 'whole' && !votes(replica));
+  let shown = role === 'leader' ? badge('leader', 'good') : h('span', {}, role);
+  if (!votes(replica)) shown = isLearning ? badge('catching up', 'warning') : badge(condition, 'bad');
+  return [shown, lag > 0 && h('span', { class: 'faint' }, ` ${count(lag)} behind`)];
+}
+
+/** @param {Cluster} cluster */
+function nodeTable({ node: here, nodes, namespaces }) {
+  /** @param {ClusterNode} node */
+  const replicasOf = ({ name }) => namespaces.flatMap(({ replicas }) => replicas.filter(({ node }) => node === name));
+  /** @type {Column<ClusterNode>[]} */
+  const columns = [
+    { title: 'Node', cell: ({ name }) => [h('span', { class: 'name' }, name), name === here && badge('this one')] },
+    { title: 'State', cell: ({ up }) => (up ? badge('up', 'good') : badge('unreachable', 'bad')) },
+    { title: 'For clients', minor: true, cell: ({ flep }) => flep || '–' },
+    { title: 'For HTTP', minor: true, cell: ({ http }) => http || '–' },
+    { title: 'For peers', minor: true, cell: ({ address }) => address },
+    numberColumn('Leads', (node) => namespaces.filter(({ leader }) => leader === node.name).length),
+    numberColumn('Entries behind', (node) => lagOf(replicasOf(node))),
+  ];
+  return card('Nodes', table(columns, nodes));
+}
+
+/** @param {Cluster} cluster */
+function namespaceTable({ nodes, namespaces }) {
+  /** @type {Column<ClusterNamespace>[]} */
+  const columns = [
+    { title: 'Namespace', cell: ({ name, leader }) => [h('span', { class: 'name' }, name), !leader && badge('no leader', 'bad')] },
+    ...nodes.map(({ name }) => ({
+      title: name,
+      cell: (/** @type {ClusterNamespace} */ { replicas }) => describe(replicas.find(({ node }) => node === name)),
+    })),
+    numberColumn('Term', ({ term = 0 }) => term, { minor: true }),
+  ];
+  const troubledFirst = namespaces.toSorted((a, b) => Number(isWell(a)) - Number(isWell(b)));
+  const left = namespaces.length - mostShown;
+  const rest = left > 0 && h('p', { class: 'faint' }, `And ${count(left)} more. Those in trouble come first.`);
+  return card('Namespaces', rest, table(columns, troubledFirst.slice(0, mostShown)));
+}
+
+/** @param {Cluster} cluster */
+function summary({ node, majority, nodes, namespaces }) {
+  const up = nodes.filter((each) => each.up).length;
+  const led = namespaces.filter(({ leader }) => leader).length;
+  const spare = Math.min(up, ...namespaces.map(({ replicas }) => replicas.filter(votes).length)) - Math.floor(nodes.length / 2) - 1;
+  const advice = 'It acknowledges nothing until enough nodes are back. The others may still form a majority without it.';
+  return [
+    !majority && notice('bad', h('strong', {}, `Node ${node} reaches no majority`), h('p', {}, advice)),
+    figures(
+      ['Nodes up', `${up} of ${nodes.length}`, spare > 0 ? `can lose ${counted(spare, 'node')}` : 'none to spare'],
+      ['Namespaces with a leader', `${count(led)} of ${count(namespaces.length)}`, '#system holds the users'],
+      ['Lag', count(lagOf(namespaces.flatMap(({ replicas }) => replicas))), 'entries that a node has yet to sync'],
+    ),
+  ];
+}
+
+/** @param {import('../pages.js').Visit} visit */
+export function cluster({ root, signal }) {
+  const region = h('div', { class: 'stack' });
+  root.append(heading('Cluster', 'Each namespace has one leader, and a copy on every node.'), region);
+  keepFresh(signal, region, async () => {
+    try {
+      /** @type {Cluster} */
+      const status = await get('cluster', { namespace: '' }, signal);
+      return [...summary(status), nodeTable(status), namespaceTable(status)];
+    } catch (error) {
+      if (ApiError.from(error).code !== 'NOCLUSTER') throw error;
+      const text = 'Three nodes go on without any one of them. This starts three on your machine.';
+      return [h('div', { class: 'card' }, empty('cluster', 'This broker is on its own', text, 'sluice cluster try --port 23123'))];
+    }
+  });
+}
