@@ -29,7 +29,7 @@ func TestCoversAndMatchAgreeWithRouting(t *testing.T) {
 	patterns := nonEmpty(paths(2, "", "a", "ab", "*", "a*", "ab*", "**", "*a", ">", ">*"))
 	topics := nonEmpty(paths(3, "", "a", "ab", "abc", "z", "*", "*a", "*z", "a*", ">", ">z"))
 	matches := map[string][]bool{}
-	for _, pattern := range patterns {
+	for _, pattern := range slices.Concat(patterns, []string{"*/*/*", "a*/a/*", "*/a*/>", "a/*/z", "*//*"}) {
 		rights := access.Compile([]wire.Grant{{Right: wire.RightPublish, Pattern: pattern, Namespace: "*"}}, "any")
 		for _, name := range topics {
 			want := topic.Match(pattern, name)
@@ -86,7 +86,7 @@ func TestNormalize(t *testing.T) {
 	if want := []wire.Grant{grant("publish a n"), grant("subscribe b n")}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
-	for _, bad := range []string{"read a n", "publish  n", "publish #queue/a n", "publish #reply/a n", "publish #job/ n", "publish a n*", "publish a #system"} {
+	for _, bad := range []string{"read a n", "publish  n", "publish #queue/a n", "publish #reply/a n", "publish #job/ n", "subscribe !a n", "publish a n*", "publish a #system"} {
 		if _, err := access.Normalize([]wire.Grant{grant(bad)}, "n"); err == nil {
 			t.Errorf("%q passed", bad)
 		}

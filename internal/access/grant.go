@@ -64,6 +64,9 @@ func checkGrant(g wire.Grant) error {
 	if name, isQueue := strings.CutPrefix(g.Pattern, wire.QueuePrefix); isQueue {
 		return wire.Errorf(wire.BadTopic, "a grant names a queue without %s: use %.250q", wire.QueuePrefix, name)
 	}
+	if strings.HasPrefix(g.Pattern, "!") {
+		return wire.Errorf(wire.BadTopic, "a grant cannot exclude, as %.250q would in a queue's patterns; grant only what is to be allowed", g.Pattern)
+	}
 	return topic.CheckName("pattern", strings.TrimPrefix(g.Pattern, wire.JobPrefix))
 }
 

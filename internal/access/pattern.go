@@ -38,21 +38,50 @@ func coversLevel(outer, inner string) bool {
 
 // Patterns are what one right reaches. The zero value reaches nothing.
 type Patterns struct {
-	list []string
-	// Each pattern is also in one of these, so that the usual ones match by a comparison.
-	prefixes, literals, others []string
+	list     []string
+	matchers []matcher // one for each
+}
+
+// matcher is a pattern made ready for the check of each message, which topic.Match is too slow for.
+type matcher struct {
+	head  string   // the text before the first wildcard
+	tails []string // the text behind each "*"
+	open  bool     // it ends in ">"
 }
 
 func (p *Patterns) add(pattern string) {
-	p.list = append(p.list, pattern)
-	switch {
-	case strings.Contains(pattern, "*"):
-		p.others = append(p.others, pattern)
-	case pattern == ">" || strings.HasSuffix(pattern, "/>"):
-		p.prefixes = append(p.prefixes, pattern[:len(pattern)-1])
-	default:
-		p.literals = append(p.literals, pattern)
+	m, text := matcher{open: pattern == ">" || strings.HasSuffix(pattern, "/>")}, pattern
+	if m.open {
+		text = text[:len(text)-1]
 	}
+	pieces := strings.Split(text, "*/")
+	for i := 1; i < len(pieces); i++ {
+		pieces[i] = "/" + pieces[i]
+	}
+	if last, wild := strings.CutSuffix(pieces[len(pieces)-1], "*"); wild {
+		pieces = append(pieces[:len(pieces)-1], last, "")
+	}
+	m.head, m.tails = pieces[0], pieces[1:]
+	p.list, p.matchers = append(p.list, pattern), append(p.matchers, m)
+}
+
+func matches[T wire.Text](m *matcher, name T) bool {
+	at := len(m.head)
+	if len(name) < at || string(name[:at]) != m.head {
+		return false
+	}
+	for _, tail := range m.tails {
+		for at < len(name) && name[at] != '/' {
+			at++
+		}
+		for i := range len(tail) {
+			if at == len(name) || name[at] != tail[i] {
+				return false
+			}
+			at++
+		}
+	}
+	return m.open || at == len(name)
 }
 
 // List lends the patterns.
@@ -69,19 +98,17 @@ func (p *Patterns) Cover(pattern string) bool {
 }
 
 // Match reports whether one of the patterns matches a topic or name that is not reserved.
-func Match[T wire.Text](p *Patterns, name T) bool {
-	for _, prefix := range p.prefixes {
-		if len(name) >= len(prefix) && string(name[:len(prefix)]) == prefix {
-			return true
-		}
+func Match[T wire.Text](p *Patterns, name T) bool { return MatchAgain(p, name, new(0)) }
+
+// MatchAgain is Match for a series of names. It first tries the pattern that matched last, whose
+// number it keeps in last, so that the usual cost does not grow with the number of grants.
+func MatchAgain[T wire.Text](p *Patterns, name T, last *int) bool {
+	if *last < len(p.matchers) && matches(&p.matchers[*last], name) {
+		return true
 	}
-	for _, literal := range p.literals {
-		if string(name) == literal {
-			return true
-		}
-	}
-	for _, pattern := range p.others {
-		if topic.Match(pattern, name) {
+	for i := range p.matchers {
+		if i != *last && matches(&p.matchers[i], name) {
+			*last = i
 			return true
 		}
 	}

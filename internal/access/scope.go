@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"time"
 
@@ -23,8 +24,13 @@ type Scope struct {
 	Epoch     string       `json:"epoch"`     // of the user's secret
 	Namespace string       `json:"namespace"` // for a login that names none
 	Grants    []wire.Grant `json:"grants"`
-	Expires   time.Time    `json:"expires"`
+	// All stands for Grants that are all of the user's, and too many for a token. It is their DigestOf.
+	All     string    `json:"all,omitempty"`
+	Expires time.Time `json:"expires"`
 }
+
+// DigestOf tells one list of grants from any other.
+func DigestOf(grants []wire.Grant) string { return TokenDigest(fmt.Sprintf("%q", grants)) }
 
 // IsScoped reports whether token has the form of a scoped one.
 func IsScoped(token string) bool { return strings.HasPrefix(token, scopedPrefix) }

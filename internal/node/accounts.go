@@ -149,7 +149,12 @@ func (s *Session) NewToken(o wire.TokenOptions) (wire.ScopedToken, error) {
 	s.node.mu.Lock()
 	key := s.node.directory.key
 	s.node.mu.Unlock()
-	token, err := (&access.Scope{User: s.user, Epoch: s.epoch, Namespace: s.space.name, Grants: grants, Expires: expires}).Sign(key)
+	scope := access.Scope{User: s.user, Epoch: s.epoch, Namespace: s.space.name, Grants: grants, Expires: expires}
+	token, err := scope.Sign(key)
+	if wire.CodeOf(err) == wire.TooLarge && slices.Equal(grants, s.rights.Load().Grants) { // as the console asks for
+		scope.Grants, scope.All = nil, access.DigestOf(grants)
+		token, err = scope.Sign(key)
+	}
 	return wire.ScopedToken{Token: token, Expires: expires}, err
 }
 

@@ -106,7 +106,7 @@ func (n *Node) apply(ctx context.Context, c Change) error {
 		return err
 	}
 	if len(e.put) > 0 || e.remove != "" {
-		n.logger.Info("users or namespaces changed", "action", c.Action, "name", c.Name)
+		n.logger.Info("users or namespaces changed", "action", c.Action, "name", c.Name, "by", c.By.User)
 	}
 	return n.catchUp()
 }

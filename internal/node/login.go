@@ -126,11 +126,7 @@ func (n *Node) identify(ctx context.Context, l Login) (identity, error) {
 	case open && !n.options.RequireUsers:
 		return identity{kind: anonymous, grants: operatorGrants}, nil
 	case access.IsScoped(l.Token):
-		scope := access.OpenScope(key, l.Token)
-		if scope == nil {
-			return identity{}, errWrongLogin
-		}
-		return identity{kind: loggedIn, user: scope.User, epoch: scope.Epoch, scope: scope}, nil
+		return n.identifyScope(access.OpenScope(key, l.Token))
 	case l.Token != "":
 		digest := access.TokenDigest(l.Token)
 		n.mu.Lock()
@@ -149,6 +145,23 @@ func (n *Node) identify(ctx context.Context, l Login) (identity, error) {
 		return identity{}, errWrongLogin
 	}
 	return identity{kind: loggedIn, user: user.Name, epoch: user.Secret.Epoch}, nil
+}
+
+// identifyScope takes nil for a token that is not genuine.
+func (n *Node) identifyScope(scope *access.Scope) (identity, error) {
+	if scope == nil {
+		return identity{}, errWrongLogin
+	}
+	if scope.All != "" {
+		n.mu.Lock()
+		user := n.directory.users[scope.User]
+		n.mu.Unlock()
+		if user == nil || access.DigestOf(user.Grants) != scope.All {
+			return identity{}, wire.Errorf(wire.NoAuth, "the token was made for grants that have changed since")
+		}
+		scope.Grants = user.Grants
+	}
+	return identity{kind: loggedIn, user: scope.User, epoch: scope.Epoch, scope: scope}, nil
 }
 
 // checkPassword treats a name that no user has like any other. user may be nil.

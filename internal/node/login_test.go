@@ -257,6 +257,49 @@ func TestScopedTokens(t *testing.T) {
 	})
 }
 
+func TestAllOfAUsersGrantsFitInAToken(t *testing.T) {
+	r := secured(t)
+	var rights []string
+	for i := range 200 {
+		rights = append(rights, fmt.Sprint("publish shop/", i))
+	}
+	ada := r.user("ada", rights...)
+	r.is(errorOf(ada.NewToken(wire.TokenOptions{Grants: grants(rights[1:]...)})), wire.TooLarge)
+	token, err := ada.NewToken(wire.TokenOptions{Grants: ada.Identity().Grants})
+	r.ok(err)
+	page := r.login(node.Login{Token: token.Token})
+	r.ok(r.root.Grant(t.Context(), "ada", grants("publish later")...))
+	r.ok(push(page, "shop/199", 1))
+	r.is(push(page, "later", 1), wire.Forbidden)
+	r.refuses(node.Login{Token: token.Token}, wire.NoAuth)
+}
+
+// BenchmarkLogin is what each HTTP request pays.
+func BenchmarkLogin(b *testing.B) {
+	open, r := start(b, node.Options{}), secured(b)
+	r.addUserWithPassword("ada")
+	token := r.addUser("bot", "publish a/>", "subscribe b/*")
+	scoped, err := r.login(node.Login{Token: token}).NewToken(wire.TokenOptions{Grants: grants("publish a/1")})
+	r.ok(err)
+	measure := func(name string, r *rig, l node.Login) {
+		b.Run(name, func(b *testing.B) {
+			l.Remote = "127.0.0.1:1"
+			r.login(l).Close()
+			for b.ReportAllocs(); b.Loop(); {
+				s, err := r.Login(b.Context(), l)
+				if err != nil {
+					b.Fatal(err)
+				}
+				s.Close()
+			}
+		})
+	}
+	measure("no users", open, node.Login{})
+	measure("password", r, node.Login{User: "ada", Password: password})
+	measure("token", r, node.Login{Token: token})
+	measure("scoped token", r, node.Login{Token: scoped.Token})
+}
+
 func TestAnOperatorRemains(t *testing.T) {
 	for _, public := range []bool{false, true} {
 		r, ctx := start(t, node.Options{RequireUsers: public}), t.Context()

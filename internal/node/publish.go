@@ -23,12 +23,7 @@ func newPrincipal(who identity) string {
 	if who.scope == nil {
 		return who.user
 	}
-	return who.user + ":" + digest(fmt.Sprintf("%q", who.scope.Grants))
-}
-
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return base64.RawURLEncoding.EncodeToString(sum[:])
+	return who.user + ":" + access.DigestOf(who.scope.Grants)
 }
 
 const (
@@ -45,7 +40,8 @@ func (s *Session) producerName(name string) string {
 	if name == "" || s.kind != loggedIn || !chosen || !strings.HasPrefix(name, ownedPrefix) && s.broker.HasProducer(name) {
 		return name
 	}
-	return ownedPrefix + digest(fmt.Sprintf("%q%q", s.principal, name))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q%q", s.principal, name))
+	return ownedPrefix + base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
 // NewPublisher returns a publisher that refuses what the session may not publish.
@@ -57,30 +53,36 @@ func (s *Session) NewPublisher(producer string) (*broker.Publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Permit, p.PermitQueue = s.permit, s.permitFirstUse
+	p.Permit, p.PermitQueue = (&sender{Session: s}).permit, s.permitFirstUse
 	return p, nil
+}
+
+// sender checks one publisher's messages, and so is used by one goroutine at a time.
+type sender struct {
+	*Session
+	lastGrant int // see access.MatchAgain
 }
 
 // permit runs for each message whose topic differs from the last, so its usual path allocates
 // nothing and takes no lock. A reply topic is checked since the responder publishes there with
 // rights of its own.
-func (s *Session) permit(name, reply []byte) error {
+func (s *sender) permit(name, reply []byte) error {
 	rights := s.rights.Load()
-	if !mayPublish(rights, name) {
+	if !s.mayPublish(rights, name) {
 		return s.forbid(wire.RightPublish, "topic", string(name))
 	}
-	if len(reply) > 0 && !mayPublish(rights, reply) && !s.mayHearOn(reply) {
+	if len(reply) > 0 && !s.mayPublish(rights, reply) && !s.mayHearOn(reply) {
 		return s.forbid(wire.RightPublish, "the reply topic", string(reply))
 	}
 	return nil
 }
 
-func mayPublish(rights *access.Rights, name []byte) bool {
+func (s *sender) mayPublish(rights *access.Rights, name []byte) bool {
 	if !topic.Reserved(name) {
-		return access.Match(&rights.Publish, name)
+		return access.MatchAgain(&rights.Publish, name, &s.lastGrant)
 	}
 	if queue, ok := bytes.CutPrefix(name, []byte(wire.QueuePrefix)); ok {
-		return access.Match(&rights.Publish, queue)
+		return access.MatchAgain(&rights.Publish, queue, &s.lastGrant)
 	}
 	if id, ok := bytes.CutPrefix(name, []byte(wire.JobPrefix)); ok {
 		return access.Match(&rights.Jobs.Publish, id)
@@ -95,7 +97,7 @@ func mayPublish(rights *access.Rights, name []byte) bool {
 func (s *Session) Request(ctx context.Context, name string, attributes, payload []byte) (*buffer.Buffer, error) {
 	parsed, err := wire.ParseAttributes(attributes)
 	if err == nil {
-		err = s.permit([]byte(name), parsed.Reply)
+		err = (&sender{Session: s}).permit([]byte(name), parsed.Reply)
 	}
 	if err != nil {
 		return nil, err

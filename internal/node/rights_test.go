@@ -299,12 +299,16 @@ func BenchmarkCast(b *testing.B) {
 	for i := range 1000 {
 		records = wire.AppendRecord(records, fmt.Sprintf("prices/eu/%d", i), nil, make([]byte, 128), false)
 	}
+	var others []string
+	for i := range 50 {
+		others = append(others, fmt.Sprintf("publish orders/%d/*", i))
+	}
 	for _, pattern := range []string{"", "prices/>", "prices/*/*"} {
 		b.Run(cmp.Or(pattern, "unchecked"), func(b *testing.B) {
 			r := secured(b)
 			_, err := subscribe(r.root, "prices/>")
 			r.ok(err)
-			p, err := r.user("ada", "publish "+cmp.Or(pattern, ">")).NewPublisher("")
+			p, err := r.user("ada", append(others, "publish "+cmp.Or(pattern, ">"))...).NewPublisher("")
 			if r.ok(err); pattern == "" {
 				p.Permit = nil
 			}
