@@ -75,7 +75,7 @@ func Open(o Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		options: o, started: o.Now(), boot: newEpoch(), budgets: o.budgets(), cuts: make(chan *cut, maxCuts),
+		options: o, started: o.Now(), boot: newEpoch(), budgets: o.budgets(),
 		checkpointing: make(chan struct{}, 1),
 		draining:      make(chan struct{}), closing: make(chan struct{}), failed: make(chan struct{}),
 	}

@@ -157,6 +157,7 @@ func (b *Broker) checkpoint(c *cut) error {
 	b.counters.untidy.Store(b.store.Untidy())
 
 	b.mu.Lock()
+	b.replica.checkpointed = decodeProgress(c.State[progressKey]).applied
 	b.space.charge(-b.pipeline.closed[0].cost)
 	b.space.unmeasured += b.pipeline.closed[0].cost
 	b.pipeline.closed = slices.Delete(b.pipeline.closed, 0, 1)

@@ -127,6 +127,7 @@ func (b *Broker) restore(at progress) error {
 // queueRecovered puts the recovered entries in the pipeline, as if they had just been synced.
 func (b *Broker) queueRecovered(r journal.Recovered) {
 	p := &b.pipeline
+	b.cuts = make(chan *cut, maxCuts+len(r.Closed)) // a follower may have taken more at once, and replay must not wait
 	var index uint64
 	take := func(file *journal.File) (l load) {
 		for ; len(r.Entries) > 0 && (file == nil || r.Entries[0].File == file); r.Entries = r.Entries[1:] {

@@ -35,9 +35,10 @@ type Log struct {
 
 // replica is the broker's side of consensus. Broker.mu covers it.
 type replica struct {
-	recovered Log
-	propose   func(Entry) // set from Lead on
-	syncs     []syncWaiter
+	recovered    Log
+	propose      func(Entry) // set from Lead on
+	syncs        []syncWaiter
+	checkpointed uint64
 }
 
 type syncWaiter struct {
@@ -58,7 +59,7 @@ func (b *Broker) keepLog(at progress, entries []journal.Entry) {
 	for _, e := range entries {
 		log.Entries = append(log.Entries, copyEntry(e))
 	}
-	b.replica.recovered = log
+	b.replica.recovered, b.replica.checkpointed = log, at.applied
 }
 
 func copyEntry(e journal.Entry) Entry { return Entry{e.Kind, e.Term, e.Index, slices.Clone(e.Data)} }
@@ -141,6 +142,13 @@ func (b *Broker) Commit(index uint64) {
 // Applied returns the index of the last entry that readers see.
 func (b *Broker) Applied() uint64 { return b.appliedIndex.Load() }
 
+// Checkpointed returns an index that LastSnapshot reaches.
+func (b *Broker) Checkpointed() uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.replica.checkpointed
+}
+
 // MetDamage reports whether anything has come upon damaged messages since the last call.
 func (b *Broker) MetDamage() bool { return b.metDamage.Swap(false) }
 
@@ -197,10 +205,7 @@ func (b *Broker) ChangeMembers(data []byte) error {
 	if err := b.accepting(); err != nil {
 		return err
 	}
-	if state := b.journal.HardState(); b.options.Replicated {
-		state.Commit = b.pipeline.commit // or a restart could fall back by more than one change
-		b.setHardState(state)
-	} else {
+	if !b.options.Replicated {
 		b.overlay.term++
 	}
 	b.addEntry(journal.Membership, b.overlay.term, len(data), func(dst []byte) { copy(dst, data) }, 0)

@@ -145,3 +145,20 @@ func TestSnapshotOutlivesTheDeletionOfItsFiles(t *testing.T) {
 	}
 	restored.want(restored.publish(push("t", "next")), "[1@40]")
 }
+
+func TestFollowerOpensWithMoreJournalFilesThanALeaderMakes(t *testing.T) {
+	source := start(t, broker.Options{Replicated: true})
+	l := source.lead(1, nil)
+	for i := range 80 {
+		l.committed(send(source.publisher(""), wire.Batch{}, push("t", numbered(i, 40<<10))))
+	}
+	d, log, synced := simdisk.New(1, 1<<30), l.entries(), make(chan struct{})
+	r := start(t, broker.Options{Disk: d, Replicated: true, JournalFileBytes: 64 << 10})
+	r.must(r.Store(journal.HardState{Term: 1, Commit: uint64(len(log))}, log, func() { close(synced) }))
+	<-synced
+	r.options.Disk = d.Reboot()
+	_ = r.Close()
+	if r.open(); r.Applied() != uint64(len(log)) {
+		t.Errorf("it has applied %d of %d entries", r.Applied(), len(log))
+	}
+}

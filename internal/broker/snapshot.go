@@ -80,8 +80,8 @@ func (b *Broker) Snapshot(ctx context.Context) (*Snapshot, error) {
 	}
 }
 
-// lastSnapshot is as of the last checkpoint.
-func (b *Broker) lastSnapshot(ctx context.Context) (*Snapshot, error) {
+// LastSnapshot is as of the last checkpoint. Unlike Snapshot, it waits for no commit.
+func (b *Broker) LastSnapshot(ctx context.Context) (*Snapshot, error) {
 	select {
 	case b.checkpointing <- struct{}{}:
 		defer func() { <-b.checkpointing }()

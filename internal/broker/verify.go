@@ -44,7 +44,7 @@ func (b *Broker) Verify(ctx context.Context, progress func(doneBytes, totalBytes
 
 // VerifyCheckpointed is Verify without the checkpoint, for a replica that may have no leader to commit one.
 func (b *Broker) VerifyCheckpointed(ctx context.Context) ([]Damage, error) {
-	snapshot, err := b.lastSnapshot(ctx)
+	snapshot, err := b.LastSnapshot(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -12,16 +12,13 @@ import (
 // check reads a replica's stored messages in the background, since a start reads none: at the start,
 // once a day, and when a reader has met damage. The group's loop owns it.
 type check struct {
-	cancel  context.CancelFunc
-	result  chan error // while it runs
-	endedAt time.Time
+	cancel context.CancelFunc
+	result chan error // while it runs
+	due    time.Time
+	passed bool // once since the start; votes wait for that
 }
 
-// pending reports whether votes still wait for the first check.
-func (c *check) pending(since time.Time) bool {
-	return c.endedAt.IsZero() && time.Since(since) < limit.VerifyWait
-}
-
+// stop leaves an unfinished check due.
 func (c *check) stop() {
 	if c.result != nil {
 		c.cancel()
@@ -32,18 +29,22 @@ func (c *check) stop() {
 
 func (g *Group) tendCheck() {
 	c := &g.check
-	if c.result == nil && g.condition != damaged && (time.Since(c.endedAt) > limit.VerifyInterval || g.broker.MetDamage()) {
+	if c.result == nil && g.condition != damaged && (time.Now().After(c.due) || g.broker.MetDamage()) {
 		var ctx context.Context
 		ctx, c.cancel = context.WithCancel(g.ctx)
-		c.result = make(chan error, 1)
+		c.result, c.due = make(chan error, 1), time.Time{}
 		b, result := g.broker, c.result
 		go func() { result <- firstDamage(ctx, b) }()
 	}
 	select {
 	case err := <-c.result:
 		c.cancel()
-		c.result, c.endedAt = nil, time.Now()
-		g.noteDamage(err)
+		if c.result = nil; err == nil {
+			c.passed, c.due = true, time.Now().Add(limit.VerifyInterval)
+		} else if g.noteDamage(err); g.condition != damaged && g.ctx.Err() == nil {
+			g.logger.Warn("the check of this replica's data did not finish; it will be repeated", "error", err)
+			c.due = time.Now().Add(limit.PeerSilence)
+		}
 	default:
 	}
 }

@@ -28,6 +28,9 @@ const (
 type identity struct {
 	ID   uint64 `json:"id"`
 	Node string `json:"node"`
+	// Reached is a committed entry that the replica has had. A journal whose last groups are gone,
+	// with their seal, looks whole but for this.
+	Reached uint64 `json:"reached,omitempty"`
 }
 
 // CheckNotReplica refuses a folder that belongs to a cluster. A single node must not write to it, or
@@ -117,6 +120,9 @@ func finishInstall(d disk.Disk) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return dropStaged(d, nil)
 	} else if err != nil {
+		return err
+	}
+	if err := d.SyncNames(); err != nil { // a process that was killed may have left the plan unsynced
 		return err
 	}
 	planned := make(map[string]bool, len(names))

@@ -63,8 +63,8 @@ func (g *Group) loop() {
 			g.abort(err)
 		}
 	}
-	if err := g.closeReplica(); g.err == nil {
-		g.err = err
+	if g.err == nil {
+		g.err = g.retire()
 	}
 	if g.places.set(nil); g.ctx.Err() == nil {
 		g.cluster.fail(g.err)
@@ -119,6 +119,7 @@ func (g *Group) step(m received) {
 		// A leader names no commit beyond what this replica has confirmed.
 		if m.GetTerm() >= g.hardState.Term && m.GetCommit() > g.tail.last() {
 			g.breakDown(wire.Errorf(wire.Damaged, "it confirmed entry %d, but its journal ends at %d", m.GetCommit(), g.tail.last()))
+			g.vouch(m.GetCommit()) // or it would vote again after a restart
 			return
 		}
 	default:
@@ -128,7 +129,7 @@ func (g *Group) step(m received) {
 
 // votes is false for a replica that may lack data, unless it is the only one there is.
 func (g *Group) votes() bool {
-	return g.alone() || g.condition != damaged && !g.check.pending(g.openedAt)
+	return g.alone() || g.condition != damaged && g.check.passed
 }
 
 func (g *Group) stands() bool { return g.votes() && !g.cluster.leaving.Load() }
@@ -221,6 +222,7 @@ func (g *Group) apply(m *pb.Message) error {
 		if g.members = result; g.term != nil {
 			g.term.changing = false
 			g.inbox.run(g.steer)
+			g.askAgain()
 		}
 	}
 	g.respond(m)
@@ -255,9 +257,9 @@ func (g *Group) ask(ctx context.Context, task func() error) error {
 
 // Close stops the replica and closes its broker. The caller closes the disk afterwards.
 func (g *Group) Close() error {
-	g.cluster.forget(g)
 	g.stop()
 	g.running.Wait()
-	g.staging.Lock() // for good: a snapshot that is arriving has ended, and none can start
+	g.cluster.forget(g) // only now, or the loop's last report would stay for good
+	g.staging.Lock()    // for good: a snapshot that is arriving has ended, and none can start
 	return g.err
 }

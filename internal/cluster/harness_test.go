@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/disk/simdisk"
 	"github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -48,6 +49,7 @@ type testNode struct {
 	peers    []string
 	listener *lentListener
 	disks    map[string]*simdisk.Disk
+	opening  func(name string, mode disk.Mode) error // if set, for a hookedDisk under the data
 	*run
 }
 
@@ -149,7 +151,9 @@ func (r *rig) tryStart(name string) error {
 	c.Port().Serve(n.listener.open())
 	for _, group := range []string{System, data} {
 		options := brokerOptions(n.disks[group])
-		options.Logger = o.Logger.With("group", group)
+		if options.Logger = o.Logger.With("group", group); group == data && n.opening != nil {
+			options.Disk = hookedDisk{options.Disk, n.opening}
+		}
 		g, err := c.Join(group, options)
 		if err != nil {
 			started.close()
@@ -327,7 +331,7 @@ func (r *rig) awaitVoters(names ...string) {
 				return false
 			}
 			voters := leader.Leading.Members.voters(func(m member) bool {
-				return slices.Contains(names, m.Node) && s.answers(m) && s.replicas[m.Node].Condition == whole
+				return slices.Contains(names, m.Node) && s.answers(m) && s.replicas[m.Node].sound()
 			})
 			if voters != len(names) {
 				return false

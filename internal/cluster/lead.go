@@ -151,8 +151,19 @@ func (g *Group) askMajority(confirmed chan struct{}) {
 	if t := g.term; t != nil && confirmed != nil {
 		t.questions++
 		t.waiting[t.questions] = confirmed
-		g.raft.ReadIndex(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, t.number), t.questions))
+		g.raft.ReadIndex(t.question(t.questions))
 	}
+}
+
+// askAgain follows a change of members. Raft counts answers only as they come, and none may come now.
+func (g *Group) askAgain() {
+	for number := range g.term.waiting {
+		g.raft.ReadIndex(g.term.question(number))
+	}
+}
+
+func (t *term) question(number uint64) []byte {
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, t.number), number)
 }
 
 // confirmed takes a nil term, since an answer can come after the end.
@@ -180,13 +191,11 @@ func (g *Group) steer() {
 	s := g.cluster.survey(g.name)
 	if g.name == System {
 		s.roster = g.members.Roster
-	} else if !g.cluster.current() {
-		return // the roster may be outdated
 	}
-	if !g.stands() || !inRoster(s.roster, s.self) {
-		if g.startHandOver("") == nil {
-			return
-		}
+	if (!g.stands() || !inRoster(s.roster, s.self)) && g.startHandOver("") == nil {
+		return
+	} else if g.name != System && !g.cluster.current() {
+		return // the roster may be outdated
 	}
 	if next, ok := s.nextChange(g.members, g.id, g.caughtUp); ok {
 		_ = g.change(next) // it is found again at the next tick

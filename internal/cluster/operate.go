@@ -29,9 +29,20 @@ func (c *Cluster) Add(ctx context.Context, node peer.Node) error {
 	return c.callLeader(ctx, System, rosterService, rosterChange{Node: node})
 }
 
-// Remove takes a node off the roster. Each group then drops its replica there.
+// Remove takes a node off the roster, and returns once it can be stopped: each group has dropped its
+// replica there, which may have taken its vote.
 func (c *Cluster) Remove(ctx context.Context, name string) error {
-	return c.callLeader(ctx, System, rosterService, rosterChange{Node: peer.Node{Name: name}, Remove: true})
+	if err := c.callLeader(ctx, System, rosterService, rosterChange{Node: peer.Node{Name: name}, Remove: true}); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*limit.LeaderWait)
+	defer cancel()
+	for slices.ContainsFunc(c.allGroups(), func(g *Group) bool { return c.survey(g.name).needs(name) }) {
+		if !sleep(ctx, tickInterval) {
+			return wire.Errorf(wire.Timeout, "node %q is off the list, but a namespace still counts on it; keep it running until the others show no lag", name)
+		}
+	}
+	return nil
 }
 
 // Transfer makes a node a group's leader, and returns once it is. Balancing then leaves it there.
@@ -95,6 +106,9 @@ func (c *Cluster) changeRosterHere(ctx context.Context, wish rosterChange) (none
 		next := g.members
 		if next.Roster, err = wish.applyTo(roster, c.survey(System)); err != nil {
 			return false, err
+		}
+		if wish.Remove && slices.ContainsFunc(c.allGroups(), func(g *Group) bool { return !c.survey(g.name).heldByMajority(next.Roster) }) {
+			return false, wire.Errorf(wire.Invalid, "no majority of the other nodes has a whole copy of every namespace yet; wait until they have caught up")
 		}
 		err := g.change(change{pb.ConfChangeUpdateNode, g.id, next})
 		proposed = err == nil

@@ -108,7 +108,7 @@ func (g *Group) Leader(ctx context.Context) (*Place, error) {
 		} else if err := g.cluster.Quorate(); err != nil {
 			return nil, err
 		} else if time.Now().After(deadline) {
-			return nil, wire.Errorf(wire.NoLeader, "no leader was elected within %v", limit.LeaderWait)
+			return nil, wire.Errorf(wire.NoLeader, "no leader was elected within %v%s", limit.LeaderWait, g.cluster.survey(g.name).abstainers())
 		}
 		select {
 		case <-changed:

@@ -82,7 +82,10 @@ func (g *Group) load() error {
 	if _, g.members, err = decodeChange(log.Checkpoint.Members); err != nil {
 		return err
 	}
-	switch empty := log.Checkpoint.Index == 0 && len(log.Entries) == 0; {
+	last := log.Checkpoint.Index + uint64(len(log.Entries))
+	switch empty := last == 0; {
+	case last < self.Reached:
+		return wire.Errorf(wire.Damaged, "it has had entry %d, but its journal ends at %d", self.Reached, last)
 	case empty && !claimed:
 		if err := g.claim(newID()); err != nil {
 			return err
@@ -104,7 +107,36 @@ func newID() uint64 { return 1 + rand.Uint64N(1<<53-1) }
 
 func (g *Group) claim(id uint64) error {
 	g.id = id
-	return writeRecord(g.options.Disk, identityName, identity{id, g.cluster.options.Name})
+	return writeRecord(g.options.Disk, identityName, identity{ID: id, Node: g.cluster.options.Name})
+}
+
+// vouch records that the journal must reach a committed entry from now on.
+func (g *Group) vouch(index uint64) {
+	if err := writeRecord(g.options.Disk, identityName, identity{g.id, g.cluster.options.Name, index}); err != nil {
+		g.logger.Warn("cannot record how far this replica has come", "error", err)
+	}
+}
+
+// retire is the orderly end of a replica.
+func (g *Group) retire() error {
+	running := g.raft != nil
+	err := g.closeReplica()
+	if running && err == nil {
+		g.vouch(g.hardState.Commit)
+	}
+	return err
+}
+
+// knownCommit does not rest on the stored commit alone, which may lag. Raft is safe only if a restart
+// falls back by one change of members at most, and a change is proposed once the one before is committed.
+func knownCommit(log broker.Log) uint64 {
+	commit, lastChange := max(log.HardState.Commit, log.Checkpoint.Index), uint64(0)
+	for _, e := range log.Entries {
+		if e.Kind == journal.Membership {
+			commit, lastChange = max(commit, lastChange), e.Index
+		}
+	}
+	return commit
 }
 
 func (g *Group) startRaft(log broker.Log) (err error) {
@@ -114,7 +146,7 @@ func (g *Group) startRaft(log broker.Log) (err error) {
 		g.hardState = journal.HardState{Term: log.Checkpoint.Term} // of the founding
 	}
 	s := g.hardState
-	g.hardState.Commit = max(s.Commit, log.Checkpoint.Index)
+	g.hardState.Commit = knownCommit(log)
 	must(g.tail.SetHardState(&pb.HardState{Term: &s.Term, Vote: &s.Vote, Commit: new(g.hardState.Commit)}))
 	g.raft, err = raft.NewRawNode(&raft.Config{
 		ID: g.id, Storage: g.tail, Applied: log.Checkpoint.Index, Logger: raftLogger(g.logger),

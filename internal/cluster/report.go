@@ -28,6 +28,7 @@ type Addresses struct {
 type replicaReport struct {
 	ID        uint64         `json:"id"`
 	Condition condition      `json:"condition"`
+	Checking  bool           `json:"checking,omitempty"` // whole as far as is known, but it does not vote yet
 	Lineage   uint64         `json:"lineage,omitempty"`
 	Term      uint64         `json:"term,omitempty"`
 	Applied   uint64         `json:"applied,omitempty"`
@@ -77,8 +78,14 @@ func (c *Cluster) reportLoop() {
 		if err != nil {
 			panic(err)
 		}
-		for _, n := range c.neighbours {
-			n.control.Send(reportMessage(text))
+		for name, n := range c.neighbours {
+			if inRoster(c.roster, name) || inRoster(c.options.Peers, name) || time.Since(n.heardAt) < limit.PeerSilence {
+				n.control.Send(reportMessage(text))
+			} else { // it has left, and is met again if it calls
+				n.control.Close()
+				n.bulk.Close()
+				delete(c.neighbours, name)
+			}
 		}
 		c.mu.Unlock()
 		select {
@@ -158,10 +165,13 @@ func (c *Cluster) announce(group string, r replicaReport) {
 	defer c.mu.Unlock()
 	old := c.own.Replicas[group]
 	c.own.Replicas[group] = r
-	if old.ID != r.ID || old.Condition != r.Condition || old.serving() != r.serving() || group == System && old.Applied != r.Applied {
+	if old.ID != r.ID || old.Condition != r.Condition || old.Checking != r.Checking || old.serving() != r.serving() || group == System && old.Applied != r.Applied {
 		c.news.wake()
 	}
 }
+
+// sound reports whether a replica is known to be fit to vote and to lead.
+func (r replicaReport) sound() bool { return r.Condition == whole && !r.Checking }
 
 func (r replicaReport) serving() bool { return r.Leading != nil && r.Leading.Serving }
 

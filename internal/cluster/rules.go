@@ -22,6 +22,11 @@ type survey struct {
 // founds reports whether this node starts the group: only if every node has said that it has no part
 // in one, and this is the one with data of its own or, without such a node, the first by name.
 func (s survey) founds() bool {
+	for name, r := range s.replicas {
+		if r.Condition != blank && !inRoster(s.roster, name) {
+			return false // it is leaving with the data, or this node's list of peers is outdated
+		}
+	}
 	var holders, names []string
 	for _, node := range s.roster {
 		switch s.replicas[node.Name].Condition {
@@ -61,7 +66,7 @@ func (s survey) nextChange(m membership, self uint64, caughtUp func(id uint64) b
 		switch existing, listed := m.onNode(node.Name); {
 		case !listed:
 			return change{pb.ConfChangeAddLearnerNode, r.ID, m.with(member{r.ID, node.Name, false})}, true
-		case !existing.Voter && existing.ID == r.ID && r.Condition == whole && caughtUp(r.ID):
+		case !existing.Voter && existing.ID == r.ID && r.sound() && caughtUp(r.ID):
 			return change{pb.ConfChangeAddNode, r.ID, m.with(member{r.ID, node.Name, true})}, true
 		case !existing.Voter:
 			joining = true
@@ -106,10 +111,38 @@ func (s survey) discards() bool {
 	return false
 }
 
+// heldByMajority reports whether most of these nodes have the group's data.
+func (s survey) heldByMajority(nodes []peer.Node) bool {
+	holders := 0
+	for _, node := range nodes {
+		if r := s.replicas[node.Name]; r.Condition == whole && s.related(r) {
+			holders++
+		}
+	}
+	return 2*holders > len(nodes)
+}
+
+// needs reports whether a node that is running may still be a member.
+func (s survey) needs(node string) bool {
+	_, running := s.replicas[node]
+	_, leader := s.leader()
+	if !running || leader.Leading == nil {
+		return running
+	}
+	_, listed := leader.Leading.Members.onNode(node)
+	return listed
+}
+
+// related is false for a replica of another cluster that has the same secret.
+func (s survey) related(r replicaReport) bool {
+	own := s.replicas[s.self]
+	return own.Lineage == 0 || own.Condition == unclaimed || own.Lineage == r.Lineage
+}
+
 // leader returns the node that leads in the highest term, if it is open to clients.
 func (s survey) leader() (name string, r replicaReport) {
 	for other, report := range s.replicas {
-		if report.Leading != nil && report.Leading.Serving && report.Term > r.Term {
+		if report.serving() && s.related(report) && report.Term > r.Term {
 			name, r = other, report
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/journal"
 	"github.com/sluicemq/sluice/internal/peer"
 )
 
@@ -112,5 +114,42 @@ func TestACopyIsGivenUpOnlyOnAWholeLeadersWord(t *testing.T) {
 		if s.replicas["b"] = leader; s.discards() != c.want {
 			t.Errorf("with nodes %q and members %q, a discards its copy: %v", c.nodes, c.members, !c.want)
 		}
+	}
+}
+
+func TestNoGroupIsFoundedBesideDataOffTheRoster(t *testing.T) {
+	s := surveyOf("a:blank b:whole")
+	if s.roster = s.roster[:1]; s.founds() {
+		t.Error("a founds an empty group while b has the data")
+	}
+}
+
+func TestNodeIsRemovedOnlyIfMostOthersHaveTheData(t *testing.T) {
+	for others, want := range map[string]bool{"a:blank": false, "a:whole b:blank": false, "a:whole b:foreign": false, "a:whole b:whole c:blank": true} {
+		if s := surveyOf(others); s.heldByMajority(s.roster) != want {
+			t.Errorf("a majority of %q has the data: %v", others, !want)
+		}
+	}
+}
+
+func TestLeaderOfAnotherClusterIsNotFollowed(t *testing.T) {
+	s := surveyOf("a:whole b:whole c:foreign")
+	for name, term := range map[string]uint64{"b": 2, "c": 9} {
+		r := s.replicas[name]
+		r.Term, r.Leading = term, &leadingReport{Serving: true}
+		s.replicas[name] = r
+	}
+	if name, _ := s.leader(); name != "b" {
+		t.Errorf("the leader is %q", name)
+	}
+}
+
+func TestRestartFallsBackByOneChangeOfMembersAtMost(t *testing.T) {
+	log := broker.Log{Checkpoint: broker.Position{Index: 10}, HardState: journal.HardState{Commit: 11}}
+	for i, kind := range []journal.Kind{journal.Changes, journal.Membership, journal.Changes, journal.Membership, journal.Changes} {
+		log.Entries = append(log.Entries, broker.Entry{Kind: kind, Index: uint64(11 + i)})
+	}
+	if commit := knownCommit(log); commit != 12 {
+		t.Errorf("the log is committed up to %d", commit)
 	}
 }

@@ -170,5 +170,5 @@ func (g *Group) installSnapshot(s *pb.Snapshot) (err error) {
 	g.tail.restart(s)
 	g.condition = whole
 	g.logger.Info("installed a snapshot", "entry", g.tail.base)
-	return g.openBroker()
+	return g.reopenBroker()
 }

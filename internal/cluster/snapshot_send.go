@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -39,6 +40,8 @@ const (
 	copyBytes = 256 << 10
 	// snapshotPatience outlasts a checkpoint on one side and a sync on the other.
 	snapshotPatience = limit.PeerCall
+	// freshWait is how long a round waits for a checkpoint of its own.
+	freshWait = time.Second
 )
 
 // startSnapshot answers Raft's wish to send m, which stands for a snapshot that is yet to be taken.
@@ -56,14 +59,15 @@ func (g *Group) startSnapshot(node string, m *pb.Message) {
 	t.sending.Go(func() {
 		g.logger.Info("sending a snapshot", "to", node)
 		err := firstDamage(t.ctx, b) // or the copy would be damaged too
-		if err == nil {
+		if own := err; own != nil {
+			g.inbox.run(func() { g.noteDamage(own) }) // a later error may be about the receiver's disk
+		} else {
 			err = g.sendSnapshot(t.ctx, b, storage, node, m)
 		}
 		status := raft.SnapshotFinish
 		if err != nil && t.ctx.Err() == nil {
 			status = raft.SnapshotFailure
 			g.logger.Warn("the snapshot did not arrive; it will be resumed", "to", node, "error", err)
-			g.inbox.run(func() { g.noteDamage(err) })
 			sleep(t.ctx, limit.PeerSilence/3)
 		}
 		g.inbox.run(func() {
@@ -83,7 +87,7 @@ func (g *Group) sendSnapshot(ctx context.Context, b *broker.Broker, log raft.Sto
 	defer context.AfterFunc(ctx, func() { secured.NetConn().Close() })()
 	conn, o := peer.Watched{Conn: secured, Patience: snapshotPatience}, offer{Group: g.name, Replica: m.GetTo(), Boot: b.Boot()}
 	for range limit.SnapshotRounds {
-		s, err := b.Snapshot(ctx)
+		s, err := takeSnapshot(ctx, b)
 		if err != nil {
 			return err
 		}
@@ -91,12 +95,13 @@ func (g *Group) sendSnapshot(ctx context.Context, b *broker.Broker, log raft.Sto
 		if s.Close(); err != nil {
 			return err
 		}
-		if _, err := log.Term(s.Index); errors.Is(err, raft.ErrCompacted) {
-			continue
-		}
 		_, members, err := decodeChange(s.Members)
 		if err != nil {
 			return err
+		}
+		_, listed := members.byID(m.GetTo())
+		if _, err := log.Term(s.Index); !listed || errors.Is(err, raft.ErrCompacted) {
+			continue
 		}
 		m.Snapshot, o.Generation = &pb.Snapshot{Metadata: metadataOf(s.Position, members), Data: s.Members}, s.Generation
 		if o.Message, err = proto.Marshal(m); err != nil {
@@ -108,6 +113,17 @@ func (g *Group) sendSnapshot(ctx context.Context, b *broker.Broker, log raft.Sto
 		return peer.Receive(conn, nil)
 	}
 	return errors.New("new messages come faster than the node takes them")
+}
+
+// takeSnapshot prefers a new checkpoint, which leaves the least to catch up on. But that waits for a
+// commit, and the replica that waits for the snapshot may be the one that a majority lacks.
+func takeSnapshot(ctx context.Context, b *broker.Broker) (*broker.Snapshot, error) {
+	brief, cancel := context.WithTimeout(ctx, freshWait)
+	defer cancel()
+	if s, err := b.Snapshot(brief); err == nil {
+		return s, nil
+	}
+	return b.LastSnapshot(ctx)
 }
 
 func sendFiles(conn io.ReadWriter, o offer, files []broker.SnapshotFile) error {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -24,12 +25,25 @@ func (c *Cluster) Status() wire.ClusterStatus {
 	return status
 }
 
+// abstainers is the end of a sentence on why there is no leader.
+func (s survey) abstainers() (text string) {
+	for _, r := range s.describe("").Replicas {
+		if r.Condition != wire.Whole {
+			text += fmt.Sprintf("; node %q is %s", r.Node, r.Condition)
+		}
+	}
+	return text
+}
+
 func (s survey) describe(group string) wire.ClusterNamespace {
 	name, leader := s.leader()
 	described := wire.ClusterNamespace{Name: group, Leader: name, Term: leader.Term}
 	for _, node := range s.roster {
 		r := s.replicas[node.Name]
 		replica := wire.ClusterReplica{Node: node.Name, Role: wire.RoleNone, Condition: cmp.Or(string(r.Condition), "unreachable"), Applied: r.Applied}
+		if r.Checking {
+			replica.Condition = "checking"
+		}
 		if leader.Leading != nil {
 			if m, ok := leader.Leading.Members.onNode(node.Name); node.Name == name {
 				replica.Role = wire.RoleLeader

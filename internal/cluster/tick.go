@@ -82,7 +82,8 @@ func (g *Group) suspectLeader(node string) {
 	g.campaignAt = time.Now().Add(tickInterval/5 + time.Duration(earlier)*campaignStagger)
 }
 
-// trimTail drops the entries that every member has and, while memory is short, also the oldest.
+// trimTail drops the entries that every member has and, while memory is short, also the oldest of
+// those that the checkpoint has. So the checkpoint and the tail can always fill a member, with no commit.
 func (g *Group) trimTail() {
 	index := uint64(0)
 	for _, r := range g.cluster.survey(g.name).replicas {
@@ -92,7 +93,7 @@ func (g *Group) trimTail() {
 	}
 	budget := g.tail.budget
 	if over := min(budget.Used()-budget.Limit(), g.tail.bytes()-g.cluster.tailShare()); over > 0 {
-		index = max(index, g.tail.advance(0, over)+1)
+		index = max(index, min(g.tail.advance(0, over)+1, g.broker.Checkpointed()))
 	}
 	g.tail.forget(min(index, g.raft.BasicStatus().Applied, g.broker.Applied()))
 }
@@ -101,7 +102,7 @@ func (g *Group) trimTail() {
 func (g *Group) publish() {
 	own := replicaReport{ID: g.id, Condition: g.condition, Lineage: g.members.Lineage, Term: g.hardState.Term}
 	if g.broker != nil {
-		own.Applied = g.broker.Applied()
+		own.Applied, own.Checking = g.broker.Applied(), g.condition == whole && !g.votes()
 	}
 	if g.term != nil {
 		own.Leading = g.leadingReport()

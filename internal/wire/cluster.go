@@ -71,8 +71,8 @@ const Whole = "whole"
 type ClusterReplica struct {
 	Node string `json:"node"`
 	Role string `json:"role"`
-	// Condition is whole, blank (no data yet), damaged, broken (it cannot be opened), unclaimed (data
-	// that is not the cluster's) or unreachable.
+	// Condition is whole, checking (its data, after a start), blank (no data yet), damaged, broken (it
+	// cannot be opened), unclaimed (data that is not the cluster's) or unreachable.
 	Condition string `json:"condition"`
 	Applied   uint64 `json:"applied"` // the last journal entry
 	Lag       uint64 `json:"lag"`     // committed entries that it has not synced
