@@ -29,6 +29,18 @@ cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
 
+# docs/guarantees.md says what these do, and how long they take.
+.PHONY: torture torture-kills soak
+torture: torture-simulation torture-kills torture-cluster
+
+torture-kills:
+	scripts/tools.sh node typescript
+	cd clients/ts && npm run --silent build
+	go test ./internal/torture -count=1 -v -timeout 2h -parallel 1 -rounds 500 -full
+
+soak:
+	go test ./internal/torture -count=1 -v -timeout 1h -run 'TestSoak$$' -soak 20m
+
 # For example: make dist VERSION=v1.2.3. By default the version is the commit's tag.
 dist:
 	scripts/tools.sh typescript zip
