@@ -199,7 +199,8 @@ func (l *Ledger) CloseQuestions(until, now int64) (change []byte) {
 // are none. Looking visits every job, so it is done a hundred times in an expiry, or once a minute.
 func (l *Ledger) Expire(now int64, expiry time.Duration) (change []byte) {
 	horizon := now - int64(expiry)
-	if l.oldest >= horizon || now >= l.sweptAt && now-l.sweptAt < int64(min(expiry/100, time.Minute)) {
+	// What a sweep found says nothing once the clock has been set back.
+	if now >= l.sweptAt && (l.oldest >= horizon || now-l.sweptAt < int64(min(expiry/100, time.Minute))) {
 		return nil
 	}
 	expired := func(t *tally) bool {

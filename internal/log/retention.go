@@ -13,6 +13,11 @@ type retention struct {
 	smallUntil uint64 // the log is within its size while this is its next offset
 }
 
+// allYoung does not trust what was noted before the clock was set back.
+func (r retention) allYoung(now, maxAge int64) bool {
+	return now < r.youngUntil && r.youngUntil-now <= maxAge
+}
+
 // Expired returns the change that applies the limits on age and size, or nil if they remove nothing.
 // It may read the disk.
 func (l *Log) Expired(now int64) (change []byte, err error) {
@@ -24,7 +29,7 @@ func (l *Log) Expired(now int64) (change []byte, err error) {
 	if first == next {
 		return nil, nil
 	}
-	if maxAge := min(int64(wire.Duration(config.MaxAgeMs)), now); maxAge > 0 && now >= known.youngUntil {
+	if maxAge := min(int64(wire.Duration(config.MaxAgeMs)), now); maxAge > 0 && !known.allYoung(now, maxAge) {
 		if offset, err = l.stream.SeekTime(now - maxAge); err == nil && offset <= first {
 			known.youngUntil = min(l.timeOf(l.gaps.pass(first)), now) + maxAge
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/cluster"
+	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -146,11 +147,18 @@ func (s *Session) rightsIn(namespace string) (*access.Rights, error) {
 		return access.Compile(s.grants, namespace), nil
 	case user == nil || user.Secret.Epoch != s.epoch:
 		return nil, errRevoked
-	case s.scope != nil && !time.Now().Before(s.scope.Expires):
+	case s.scope != nil && outOfDate(s.scope):
 		return nil, errExpired
 	default:
 		return user.rightsIn(namespace, s.scope), nil
 	}
+}
+
+// outOfDate also holds for a token from before the clock was set far back, which would outlive the
+// limit. The clocks of a cluster may differ by a little.
+func outOfDate(scope *access.Scope) bool {
+	left := time.Until(scope.Expires)
+	return left <= 0 || left > limit.TokenLife+time.Hour
 }
 
 // review brings the session in line with the directory. The caller holds Node.mu.

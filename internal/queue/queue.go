@@ -64,6 +64,7 @@ type Queue struct {
 	memoryBytes  int64  // that a memory-only queue's runs take
 	memoryKept   int64  // of those, what the last search for settled runs left
 	removedSeen  int64  // by the last Notify
+	lastNow      time.Time
 	timer        *time.Timer
 	timerAt      int64
 	called       bool
@@ -98,8 +99,6 @@ func (q *Queue) Name() string { return q.name }
 
 // ID returns the queue's sink id.
 func (q *Queue) ID() uint64 { return q.home.ID }
-
-func (q *Queue) now() int64 { return q.host.Now().UnixNano() }
 
 // Resume starts the dispatcher anew from the ledger, once every entry is applied. It returns what the
 // sequencer needs: all that the queue has taken in, counted like Removed, and its first lane's next id.

@@ -90,7 +90,9 @@ func (d *dispatcher) tendHead(l *lane, src records, now int64) (done bool) {
 		var m message
 		d.describe(&m, l, ids.First, s)
 		at := m.expires
-		if l.delayed() {
+		if l.delayed() && s.fromAhead(now) {
+			at, s.time = now, now
+		} else if l.delayed() {
 			at = s.time + int64(shortestDelay(l.number))
 		}
 		if at > now {

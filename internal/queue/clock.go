@@ -1,0 +1,67 @@
+package queue
+
+import "time"
+
+const (
+	// leastStep is the smallest difference between the wall clock and the steady one that counts as a step.
+	leastStep = time.Second
+	// farAhead is more than a stamp is ever ahead of a clock that has not been set back.
+	farAhead = int64(time.Minute)
+)
+
+// now reads the wall clock, by which messages are stamped, and sees to a step that it has made since
+// the last reading. The caller holds mu.
+func (q *Queue) now() int64 {
+	now := q.host.Now()
+	if step := time.Duration(now.UnixNano()-q.lastNow.UnixNano()) - now.Sub(q.lastNow); step.Abs() >= leastStep && !q.lastNow.IsZero() {
+		q.d.clockStepped(int64(step), now.UnixNano())
+		q.timerAt = never
+	}
+	q.lastNow = now
+	return now.UnixNano()
+}
+
+// clockStepped moves the ends of leases, timeouts and backoffs along, since those are lengths of time.
+// Else a step forward would fail every delivery, and a step back would stop the queue for as long.
+func (d *dispatcher) clockStepped(step, now int64) {
+	move := func(at *int64) {
+		if *at != 0 && *at != never {
+			*at += step
+		}
+	}
+	for _, h := range d.consumers {
+		d.visit(h, 0, h.nextTag, func(m *message) bool { move(&m.at); return true })
+		if move(&h.periodStart); h.member != nil {
+			move(&h.deadline)
+			for _, turn := range h.turns {
+				move(&turn.due)
+			}
+		}
+	}
+	for _, m := range d.waiting.extract(func(*message) bool { return true }) {
+		move(&m.at)
+		d.waiting.Set(m)
+	}
+	for i := range d.unsaved {
+		move(&d.unsaved[i].at)
+	}
+	if d.broadcast != nil {
+		d.broadcast.open.Scan(func(_ uint64, b *batch) bool { move(&b.due); return true })
+	}
+	for _, l := range d.lanes {
+		l.headAt = 0
+	}
+	move(&d.restAt)
+	move(&d.nudgeAt)
+	move(&d.postponedTo)
+	// The resends that may repeat a cut-through delivery are still to come, with the new clock's stamps.
+	if step > 0 && d.doubtUntil > now-step {
+		d.doubtUntil += step
+		d.issue(opDoubt, d.doubtFrom, uint64(d.doubtUntil))
+	}
+	d.sweepBy(now)
+}
+
+// fromAhead reports whether s was stored before the clock was set back. Waiting for its stamp would hold
+// up all that is behind it, so its wait starts anew.
+func (s stored) fromAhead(now int64) bool { return s.time-now > farAhead }
