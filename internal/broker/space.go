@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/disk"
@@ -28,7 +29,8 @@ const claimStepBytes = 256 << 10
 
 // reserve is the file that holds the reserve of all brokers on a disk.
 type reserve struct {
-	disk disk.Disk
+	disk    disk.Disk
+	starved atomic.Int32 // writes that wait for a file descriptor, which no reserve can give
 
 	mu       sync.Mutex // covers the rest and each measuring, and is held through I/O
 	held     bool
@@ -55,6 +57,8 @@ type space struct {
 func (s *space) refuse(bytes int64) *wire.Error {
 	bytes += s.promised + s.unmeasured
 	switch {
+	case s.shared.reserve.starved.Load() > 0:
+		return disk.ErrNoDescriptors
 	case bytes > s.shared.usable.Load()-(s.shared.claimed.Load()-s.claimed):
 		s.refusing = true
 		return errDiskFull
@@ -173,9 +177,10 @@ func takeReserve(d disk.Disk, size, usable int64) (taken int64, ok bool) {
 	return size - had, f.Resize(size) == nil
 }
 
-// withSpace repeats a write for as long as the disk is full, first giving up the reserve. It gives
-// up only when the broker closes.
+// withSpace repeats a write for as long as it lacks disk space or a descriptor, first giving up the
+// reserve or the idle files. It gives up only when the broker closes.
 func (b *Broker) withSpace(write func() error) error {
+	starved := false
 	for tries := 0; ; tries++ {
 		err := write()
 		if !errors.Is(err, disk.ErrFull) {
@@ -184,7 +189,15 @@ func (b *Broker) withSpace(write func() error) error {
 		if tries == 0 {
 			b.options.Logger.Error("a write found no room; it will be repeated", "error", err)
 		}
-		if b.options.Shared.dropReserve() {
+		if errors.Is(err, disk.ErrNoDescriptors) {
+			if b.store.Rest(); tries == 0 {
+				continue // the files that reads kept open may have been enough
+			} else if !starved {
+				starved = true
+				b.options.Shared.reserve.starved.Add(1)
+				defer b.options.Shared.reserve.starved.Add(-1)
+			}
+		} else if b.options.Shared.dropReserve() {
 			continue
 		}
 		select {

@@ -89,7 +89,7 @@ func (d *dir) List() ([]string, error) {
 	for i, entry := range entries {
 		names[i] = entry.Name()
 	}
-	return names, err
+	return names, markFull(err)
 }
 
 func (d *dir) SyncNames() error { return syncFolder(d.folder) }
@@ -123,8 +123,17 @@ func (f osFile) Resize(size int64) error {
 func (f osFile) Sync() error { return syncData(f.File) }
 
 func markFull(err error) error {
-	if err != nil && isFull(err) {
+	switch {
+	case err == nil:
+	case isFull(err):
 		return fmt.Errorf("%w: %w", ErrFull, err)
+	case lacksDescriptors(err):
+		return starved{fmt.Errorf("%w: %w", ErrNoDescriptors, err)}
 	}
 	return err
 }
+
+// starved counts as ErrFull, without saying that the disk is.
+type starved struct{ error }
+
+func (s starved) Unwrap() []error { return []error{s.error, ErrFull} }

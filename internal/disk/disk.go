@@ -59,6 +59,9 @@ type File interface {
 // can be repeated.
 var ErrFull = errors.New("the disk is full")
 
+// ErrNoDescriptors is also wrapped in the second case.
+var ErrNoDescriptors = wire.Errorf(wire.Limit, "the broker has run out of file descriptors; raise `ulimit -n`")
+
 // RoundUp rounds up to a multiple of BlockSize.
 func RoundUp[T int | int64](size T) T { return (size + BlockSize - 1) &^ (BlockSize - 1) }
 

@@ -4,6 +4,7 @@ package disk
 
 import (
 	"errors"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -11,9 +12,19 @@ import (
 
 func syncFolder(f *os.File) error { return f.Sync() }
 
-func isFull(err error) bool {
-	return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) ||
-		errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
+func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+func lacksDescriptors(err error) bool {
+	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
+}
+
+// Descriptors returns how many files and sockets the process may have open.
+func Descriptors() int {
+	var most unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &most) != nil {
+		return math.MaxInt32
+	}
+	return int(min(most.Cur, math.MaxInt32))
 }
 
 func space(path string) (free, total int64, err error) {

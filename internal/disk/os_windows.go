@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"math"
 	"os"
 
 	"golang.org/x/sys/windows"
@@ -19,6 +20,11 @@ func syncFolder(f *os.File) error {
 func isFull(err error) bool {
 	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL)
 }
+
+func lacksDescriptors(error) bool { return false }
+
+// Descriptors has no bound worth counting on Windows.
+func Descriptors() int { return math.MaxInt32 }
 
 func space(path string) (free, total int64, err error) {
 	name, err := windows.UTF16PtrFromString(path)

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"errors"
 	"io/fs"
 	"sync"
 
@@ -41,7 +42,7 @@ type handle struct {
 }
 
 func newHandles(d disk.Disk) *handles {
-	open, _ := simplelru.NewLRU(maxOpenFiles, func(_ opening, h *handle) { h.leave() })
+	open, _ := simplelru.NewLRU(min(maxOpenFiles, 1+disk.Descriptors()/16), func(_ opening, h *handle) { h.leave() })
 	return &handles{disk: d, open: open}
 }
 
@@ -90,6 +91,10 @@ func (hs *handles) acquire(f *file, wantDirect bool) (h *handle, slot []byte, er
 	h, ok := hs.open.Get(key)
 	if !ok {
 		opened, err := hs.disk.Open(f.id.name(), key.mode)
+		if errors.Is(err, disk.ErrNoDescriptors) {
+			hs.open.Purge()
+			opened, err = hs.disk.Open(f.id.name(), key.mode)
+		}
 		if err != nil {
 			return nil, nil, err
 		}
