@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -34,15 +35,31 @@ func runTiny(t *testing.T, flags ...string) string {
 }
 
 func TestEveryRowRunsOnEverySystem(t *testing.T) {
-	report := runTiny(t)
-	for _, r := range allRows() {
+	t.Parallel()
+	report := runTinyRows(t, slices.DeleteFunc(allRows(), func(r row) bool { _, ok := r.workload.(clusterWorkload); return ok }))
+	if !strings.Contains(report, "| not installed |") {
+		t.Errorf("the report does not say that RabbitMQ is missing:\n%s", report)
+	}
+}
+
+// These mostly wait for elections, so they run beside the others.
+func TestClusterRowsRunOnEverySystem(t *testing.T) {
+	t.Parallel()
+	runTinyRows(t, clusterRows())
+}
+
+func runTinyRows(t *testing.T, rows []row) string {
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	report := runTiny(t, "-rows", "^("+strings.Join(names, "|")+")$")
+	for _, r := range rows {
 		if !strings.Contains(report, "| "+r.title+" |") {
 			t.Errorf("row %s is missing", r.name)
 		}
 	}
-	if !strings.Contains(report, "| not installed |") {
-		t.Errorf("the report does not say that RabbitMQ is missing:\n%s", report)
-	}
+	return report
 }
 
 // These rows have between them every way in which the load connects.

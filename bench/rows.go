@@ -81,7 +81,9 @@ func (r row) turns(systems []system) (turns []turn) {
 	return turns
 }
 
-func allRows() []row { return slices.Concat(topicAndLogRows(), queueRows(), webRows(), jobRows()) }
+func allRows() []row {
+	return slices.Concat(topicAndLogRows(), queueRows(), webRows(), jobRows(), clusterRows())
+}
 
 func topicAndLogRows() []row {
 	fastest := []string{natsName, redisName}
@@ -224,5 +226,19 @@ func jobRows() []row {
 			workload: textReports{jobs: textJobs, textBytes: 512_000, reports: reports}, baseline: textReports{jobs: textJobs, reports: reports}},
 		{name: "job-stored", title: "peak memory, 100,000 jobs with 400 MB of text", unit: residentBytes, maxValue: 256 * megabyte,
 			workload: storedJobs{jobs: 100_000, textBytes: 4000}},
+	}
+}
+
+func clusterRows() []row {
+	peers := []string{natsName}
+	const bytes = 2 * gigabyte
+	return []row{
+		{name: "cluster-durable", title: "three nodes, streaming durable publish", unit: perSecond, peers: peers, minRatio: 5,
+			workload: onCluster{streaming{size: smallMessageBytes, layout: oneLog, bytes: bytes}},
+			forPeers: onCluster{streaming{size: smallMessageBytes, layout: oneLog, bytes: bytes, maxDuration: 2 * peerDuration}}},
+		{name: "cluster-drain", title: "three nodes, consume and acknowledge a backlog", unit: perSecond, peers: peers, minRatio: 5,
+			workload: onCluster{drain{messages: 8_000_000}}, forPeers: onCluster{drain{messages: 300_000, maxFill: peerDuration}}},
+		{name: "cluster-failover", title: "three nodes, publishing again after `kill -9` of the leader", unit: seconds, peers: peers, maxValue: 2,
+			workload: failover{kills: 7, steady: time.Second}, forPeers: failover{kills: 1, steady: time.Second}},
 	}
 }

@@ -149,7 +149,10 @@ func runTrial(ctx context.Context, t *trial, w workload, dataDir string) (value 
 		defer pprof.StopCPUProfile()
 	}
 
-	if err = t.start(ctx); err == nil {
+	if _, replicated := w.(clusterWorkload); !replicated {
+		err = t.start(ctx)
+	}
+	if err == nil {
 		value, err = w.run(ctx, t)
 	}
 	// Sluice has to show that it stops cleanly, and writes its profile then.

@@ -30,8 +30,9 @@ const (
 func (c *natsClient) createLogs(ctx context.Context, l layout) error {
 	for log := range l.logs {
 		config := jetstream.StreamConfig{Name: logName(log), Subjects: []string{l.pattern(log, ".")}, Storage: jetstream.FileStorage, AllowDirect: true}
+		config.Replicas = c.replicas
 		config.AllowAtomicPublish, config.AllowBatchPublish = c.sync, !c.sync
-		if !c.sync && !l.survivesKill {
+		if !c.sync && !l.survivesKill && c.replicas == 0 { // a replicated stream cannot have this mode
 			config.PersistMode = jetstream.AsyncPersistMode
 		}
 		if _, err := c.streams.CreateStream(ctx, config); err != nil {

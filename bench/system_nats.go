@@ -75,7 +75,7 @@ func (n natsSystem) dial(url string, options ...nats.Option) (io.Closer, error) 
 	if n.tls {
 		options = append(options, nats.Secure(certificate().trusting))
 	}
-	connection, err := nats.Connect(url, append(options, nats.NoReconnect(), quiet)...)
+	connection, err := nats.Connect(url, append([]nats.Option{nats.NoReconnect(), quiet}, options...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -92,6 +92,7 @@ type natsClient struct {
 	connection *nats.Conn
 	streams    jetstream.JetStream
 	sync       bool
+	replicas   int // of the streams that it makes; zero on a single server
 }
 
 func (c *natsClient) Close() error {

@@ -67,6 +67,10 @@ func (t *trial) launch() error {
 	if err := pickFreePorts(&t.site.port, &t.site.webPort, &t.site.companionPort); err != nil {
 		return err
 	}
+	return t.spawn()
+}
+
+func (t *trial) spawn() error {
 	command, err := t.system.serveCommand(t.site)
 	if err != nil {
 		return err
