@@ -2,10 +2,11 @@ package httpapi
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
@@ -67,29 +68,29 @@ type packer struct {
 
 // pack takes an array of objects, or objects one after another.
 func (p *packer) pack(text []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	inArray := bytes.HasPrefix(text, []byte("["))
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), msgjson.Lenient)
+	inArray := decoder.PeekKind() == '['
 	if inArray {
-		_, _ = decoder.Token() // the bracket that was just seen
+		_, _ = decoder.ReadToken() // the bracket that was just seen
 	}
-	var item json.RawMessage
-	for decoder.More() {
-		if err := decoder.Decode(&item); err != nil {
-			return wire.Errorf(wire.Invalid, "not valid JSON: %v", err)
-		}
-		if item[0] != '{' {
+	for !inArray || decoder.PeekKind() != ']' {
+		item, err := decoder.ReadValue()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, io.ErrUnexpectedEOF) && inArray:
+			return wire.Errorf(wire.Invalid, "the JSON array does not end")
+		case err != nil:
+			return wire.Errorf(wire.Invalid, "not valid JSON, or stray text between messages: %v", err)
+		case item.Kind() != '{':
 			return wire.Errorf(wire.Invalid, `not a JSON object such as {"topic":"a","payload":"b"}`)
 		}
 		if err := p.add(item); err != nil && !errors.Is(err, msgjson.ErrEvent) {
 			return err
 		}
 	}
-	if inArray {
-		if end, _ := decoder.Token(); end != json.Delim(']') {
-			return wire.Errorf(wire.Invalid, "the JSON array does not end")
-		}
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+	_, _ = decoder.ReadToken() // the closing bracket
+	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
 		return wire.Errorf(wire.Invalid, "stray text follows the JSON")
 	}
 	return nil

@@ -2,28 +2,29 @@ package msgjson
 
 import (
 	"bytes"
-	"encoding/json"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
 type input struct {
-	Topic         string          `json:"topic"`
-	Payload       json.RawMessage `json:"payload"`
-	PayloadBase64 *[]byte         `json:"payload_base64"`
-	Headers       headers         `json:"headers"`
-	ID            text            `json:"id"`
-	Key           text            `json:"key"`
-	Reply         text            `json:"reply"`
-	Priority      int             `json:"priority"`
-	TTLMs         int64           `json:"ttl_ms"`
-	DelayMs       int64           `json:"delay_ms"`
+	Topic         string         `json:"topic"`
+	Payload       jsontext.Value `json:"payload"`
+	PayloadBase64 *binary        `json:"payload_base64"`
+	Headers       headers        `json:"headers"`
+	ID            text           `json:"id"`
+	Key           text           `json:"key"`
+	Reply         text           `json:"reply"`
+	Priority      int            `json:"priority"`
+	TTLMs         int64          `json:"ttl_ms"`
+	DelayMs       int64          `json:"delay_ms"`
 
 	// These describe one delivery, so a new publish has no use for them.
 	Offset      ignored `json:"offset"`
@@ -41,17 +42,27 @@ type input struct {
 // ErrEvent is for an object that marks a cache's snapshot as complete or reset.
 var ErrEvent = errors.New("the line is not a message")
 
+var (
+	errText    = errors.New(`a header, id or key must be a string or {"base64":"…"}`)
+	errHeaders = errors.New(`"headers" must be an object of names and values`)
+)
+
 type ignored struct{}
 
 func (*ignored) UnmarshalJSON([]byte) error { return nil }
+
+// Lenient takes JSON as people's tools write it: with a name twice, or half of a surrogate pair.
+var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+var options = json.JoinOptions(Lenient, json.MatchCaseInsensitiveNames(true), json.RejectUnknownMembers(true))
 
 // Parser reads objects as a Writer writes them. It keeps its buffers from line to line.
 type Parser struct {
 	// Hint ends the error for an object that is no message, with how else to send it.
 	Hint string
 
-	line    bytes.Reader
-	decoder *json.Decoder
+	line    bytes.Buffer
+	decoder jsontext.Decoder
 	message input
 	parsed  Message
 }
@@ -61,7 +72,6 @@ func (p *Parser) Parse(line []byte) (*Message, error) {
 	m := &p.message
 	*m = input{Payload: m.Payload[:0]}
 	if err := p.decode(line); err != nil {
-		p.decoder = nil // it may hold the rest of the line
 		return nil, err
 	}
 	if m.Event != "" && len(m.Payload) == 0 && m.PayloadBase64 == nil {
@@ -83,30 +93,35 @@ func (p *Parser) decode(line []byte) error {
 	if !bytes.HasPrefix(line, []byte("{")) {
 		return errors.New("not a JSON object: JSON Lines has one on each line, which `jq -c '.[]'` makes of an array")
 	}
-	if p.line.Reset(line); p.decoder == nil {
-		p.decoder = json.NewDecoder(&p.line)
-		p.decoder.DisallowUnknownFields()
+	p.line = *bytes.NewBuffer(line) // which the decoder reads in place
+	p.decoder.Reset(&p.line, options)
+	if err := json.UnmarshalDecode(&p.decoder, &p.message); err != nil {
+		return p.explain(err)
 	}
-	end := p.decoder.InputOffset() + int64(len(line))
-	err := p.decoder.Decode(&p.message)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		want := "a string"
-		if wrong.Type.ConvertibleTo(reflect.TypeFor[int]()) {
-			want = "a whole number, without quotes or a point"
-		}
-		return fmt.Errorf("the field %q must be %s", wrong.Field, want)
-	}
-	switch {
-	case err == nil && p.message.Event != "" && p.message.Event != "complete" && p.message.Event != "reset":
+	switch event := p.message.Event; {
+	case event != "" && event != "complete" && event != "reset":
 		return errors.New(`unknown "event": put your data in "payload"` + p.Hint)
-	case err != nil && strings.HasPrefix(err.Error(), "json: unknown field"):
-		return fmt.Errorf(`%s: put your data in "payload"%s`, strings.TrimPrefix(err.Error(), "json: "), p.Hint)
-	case err != nil:
-		return fmt.Errorf("not a valid JSON object on one line: %w", err)
-	case p.decoder.InputOffset() < end:
+	case p.decoder.InputOffset() < int64(len(line)):
 		return errors.New("text follows the JSON object: put one object on each line, with no comma after it")
 	}
 	return nil
+}
+
+func (p *Parser) explain(err error) error {
+	wrong, ok := errors.AsType[*json.SemanticError](err)
+	switch {
+	case !ok:
+		return fmt.Errorf("not a valid JSON object on one line: %w", err)
+	case errors.Is(err, json.ErrUnknownName):
+		return fmt.Errorf(`unknown field %q: put your data in "payload"%s`, wrong.JSONPointer.LastToken(), p.Hint)
+	case errors.Is(err, errText), errors.Is(err, errHeaders):
+		return wrong.Err
+	case wrong.GoType == reflect.TypeFor[binary]():
+		return errors.New(`the field "payload_base64" must be a string in Base64`)
+	case wrong.GoType != nil && wrong.GoType.ConvertibleTo(reflect.TypeFor[int]()):
+		return fmt.Errorf("the field %q must be a whole number, without quotes or a point", wrong.JSONPointer.LastToken())
+	}
+	return fmt.Errorf("the field %q must be a string", wrong.JSONPointer.LastToken())
 }
 
 func (m *input) payload() ([]byte, error) {
@@ -123,8 +138,16 @@ func (m *input) payload() ([]byte, error) {
 		return m.Payload[1 : len(m.Payload)-1], nil
 	}
 	var payload string
-	err := json.Unmarshal(m.Payload, &payload)
+	err := json.Unmarshal(m.Payload, &payload, Lenient)
 	return []byte(payload), err
+}
+
+// binary is a string in Base64. It may be broken into lines, as the base64 command writes it.
+type binary []byte
+
+func (b *binary) UnmarshalText(encoded []byte) (err error) {
+	*b, err = base64.StdEncoding.AppendDecode(nil, encoded)
+	return err
 }
 
 // text is a string, {"base64":…}, or a number or boolean as it was written.
@@ -133,13 +156,13 @@ type text string
 func (t *text) UnmarshalJSON(raw []byte) error {
 	switch raw[0] {
 	case '"', 'n':
-		return json.Unmarshal(raw, (*string)(t))
+		return json.Unmarshal(raw, (*string)(t), Lenient)
 	case '{', '[':
-		var binary struct{ Base64 *[]byte }
-		if err := json.Unmarshal(raw, &binary); err != nil || binary.Base64 == nil {
-			return errors.New(`a header, id or key must be a string or {"base64":"…"}`)
+		var object struct{ Base64 *binary }
+		if err := json.Unmarshal(raw, &object, options); err != nil || object.Base64 == nil {
+			return errText
 		}
-		raw = *binary.Base64
+		raw = *object.Base64
 	}
 	*t = text(raw)
 	return nil
@@ -148,27 +171,29 @@ func (t *text) UnmarshalJSON(raw []byte) error {
 // headers is an object of texts and arrays of texts. It is read by token, to keep its order.
 type headers []Header
 
-func (h *headers) UnmarshalJSON(raw []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	if open, _ := decoder.Token(); open != nil && open != json.Delim('{') {
-		return errors.New(`"headers" must be an object of names and values`)
+func (h *headers) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	open, err := decoder.ReadToken()
+	if err != nil || open.Kind() == 'n' {
+		return err
+	} else if open.Kind() != '{' {
+		return errHeaders
 	}
-	for decoder.More() {
-		name, _ := decoder.Token() // raw is known to be valid
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil || token.Kind() == '}' {
 			return err
 		}
-		if value[0] != '[' {
-			value = slices.Concat([]byte("["), value, []byte("]"))
+		name, values := []byte(token.String()), make([]text, 1)
+		if decoder.PeekKind() == '[' {
+			err = json.UnmarshalDecode(decoder, &values)
+		} else {
+			err = json.UnmarshalDecode(decoder, &values[0])
 		}
-		var values []text
-		if err := json.Unmarshal(value, &values); err != nil {
+		if err != nil {
 			return err
 		}
 		for _, one := range values {
-			*h = append(*h, Header{fmt.Append(nil, name), []byte(one)})
+			*h = append(*h, Header{name, []byte(one)})
 		}
 	}
-	return nil
 }
