@@ -88,7 +88,11 @@ func (c *Client) replacePublishing(l *link) error {
 	if errors.Is(lost, ErrNoAuth) || errors.Is(lost, ErrClosing) || errors.Is(lost, ErrNotLeader) {
 		// The other connection is withdrawn too, but is first owed the answer to the command that
 		// did it. That may hold a new token, which is told only once.
-		ctx, cancel := context.WithTimeout(c.life, limit.Farewell)
+		wait := limit.Farewell
+		if errors.Is(lost, ErrNoAuth) {
+			wait += 2 * limit.LeaderWait // a cluster answers once its nodes have the change
+		}
+		ctx, cancel := context.WithTimeout(c.life, wait)
 		_ = l.control.sync(ctx) // whichever way it ends, the answers before it have come
 		cancel()
 	}
