@@ -42,7 +42,7 @@ func (b *Broker) admit(s *span, flags wire.BatchFlags, direct bool, journalBytes
 		return b.admitReports(s)
 	}
 	count = s.count
-	if memoryBytes > 0 && b.memoryUsed()+memoryBytes > b.budgets.sinks.Limit() {
+	if memoryBytes > 0 && !b.fitsInMemory(memoryBytes) {
 		if count = 1; !b.admitsWhenTight(s) {
 			return count, b.overlay.memoryFull
 		}
@@ -65,15 +65,19 @@ func (b *Broker) admit(s *span, flags wire.BatchFlags, direct bool, journalBytes
 
 func (b *Broker) memoryUsed() int64 { return b.budgets.sinks.Used() + b.pipeline.memoryBytes }
 
+func (b *Broker) fitsInMemory(size int64) bool {
+	return b.sinkMemory.fits(b.pipeline.memoryBytes + size)
+}
+
 // admitsWhenTight decides on the span's first message when the whole does not fit in memory. A full
 // cache still takes new values for the topics that it has, or it would serve stale ones for good.
 func (b *Broker) admitsWhenTight(s *span) bool {
 	first, _ := s.split(1)
 	_, memoryBytes := first.cost()
-	over := b.memoryUsed() + memoryBytes - b.budgets.sinks.Limit()
-	if over <= 0 {
+	if b.fitsInMemory(memoryBytes) {
 		return true
 	}
+	over := b.memoryUsed() + memoryBytes - b.budgets.sinks.Limit()
 	for _, t := range s.targets {
 		if !t.memory && t.kind != cacheKind {
 			continue

@@ -27,6 +27,7 @@ type Flow = sink.Flow
 type Broker struct {
 	options      Options
 	budgets      budgets
+	sinkMemory   sinkMemory
 	router       router
 	catalog      catalog
 	counters     counters
@@ -87,7 +88,9 @@ func Open(o Options) (*Broker, error) {
 	b.catalog.init()
 	b.applied.init()
 	b.applied.following = o.Replicated
+	b.sinkMemory.join(o.Shared)
 	if err := b.recover(); err != nil {
+		b.sinkMemory.leave()
 		return nil, err
 	}
 	b.workers.Go(b.commitLoop)
@@ -162,6 +165,7 @@ func (b *Broker) close() error {
 	b.workers.Wait()
 	b.timers.Wait()
 	b.router.endSubscriptions(errClosing)
+	defer b.sinkMemory.leave()
 	return errors.Join(b.Err(), b.release())
 }
 

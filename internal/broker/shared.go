@@ -21,6 +21,7 @@ type Shared struct {
 	fileBytes int // of one journal file, when one broker has the memory for images to itself
 
 	grown     atomic.Int64 // the brokers that divide that memory now
+	brokers   atomic.Int64 // that are open
 	usable    atomic.Int64 // disk that is free beyond the margin, when last measured; negative without the reserve
 	claimed   atomic.Int64 // of that, by all brokers
 	reserve   reserve

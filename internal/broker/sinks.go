@@ -12,7 +12,7 @@ func (b *Broker) applyDefinition(d *definition, saved map[string][]byte) error {
 	a, basics := &b.applied, d.basics()
 	s := a.sinks[d.ID]
 	if s == nil {
-		made, err := b.newSink(d, sink.Home{ID: d.ID, Store: b.store, Memory: b.budgets.sinks, Saved: saved})
+		made, err := b.newSink(d, sink.Home{ID: d.ID, Store: b.store, Memory: &b.sinkMemory, Saved: saved})
 		if err != nil {
 			return err
 		}

@@ -93,7 +93,7 @@ func (b *Broker) Stats() Stats {
 	c := &b.counters
 	s := Stats{
 		Published: c.published.Load(), Refused: c.refused.Load(), Repeated: c.repeated.Load(), Dropped: c.dropped.Load(),
-		LiveBytes: b.budgets.live.Used(), MemoryBytes: b.budgets.sinks.Used(),
+		LiveBytes: b.budgets.live.Used(), MemoryBytes: b.sinkMemory.own.Load(),
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -158,7 +158,7 @@ func (b *Broker) roomForDeadLetters(spans []span) error {
 			diskBytes, memoryBytes = diskBytes+onDisk, memoryBytes+inMemory
 		}
 	}
-	if memoryBytes > 0 && b.memoryUsed() > b.budgets.sinks.Limit()/4*5 {
+	if memoryBytes > 0 && b.memoryUsed() > b.budgets.sinks.Limit()/4*5 && !b.fitsInMemory(memoryBytes) {
 		return b.overlay.memoryFull
 	}
 	if diskBytes > 0 {

@@ -182,6 +182,36 @@ func TestADiskQuotaRefusesOnlyItsOwnPublishers(t *testing.T) {
 	})
 }
 
+func TestANamespaceThatFillsTheMemoryLeavesOthersTheirPart(t *testing.T) {
+	r := start(t, node.Options{Broker: broker.Options{MemoryBytes: 32 << 20}})
+	fillMemory := func(s session) (taken int) {
+		t.Helper()
+		r.ok(s.CreateLog(wire.LogConfig{Name: "log", Memory: true}))
+		r.ok(s.CreateQueue(wire.QueueConfig{Name: "queue", Memory: true, Patterns: []string{"log"}}))
+		for ; ; taken += 2 * 16 << 10 {
+			if err := push(s, "log", 16<<10); err != nil {
+				r.is(err, wire.Full)
+				return taken
+			}
+		}
+	}
+	greedy, modest := r.trusted("greedy"), r.trusted("modest")
+	share := fillMemory(greedy)
+	if share < 2<<20 {
+		t.Fatalf("the first took only %d bytes", share)
+	}
+	if stats, _ := modest.Stats(); stats.MemoryBytes != 0 {
+		t.Errorf("another's %d bytes show in the counters", stats.MemoryBytes)
+	}
+	if taken, part := fillMemory(modest), share/4/3; taken < part*3/4 || taken > part*5/4 {
+		t.Errorf("the second took %d bytes, and its part is %d", taken, part)
+	}
+	r.ok(r.root.DeleteNamespace(t.Context(), "greedy"))
+	if taken := fillMemory(r.root); taken < share*8/10 {
+		t.Errorf("a deleted namespace left room for only %d bytes", taken)
+	}
+}
+
 func TestNamespacesThatFillOneDiskLeaveItsReserve(t *testing.T) {
 	const capacity = 64 << 20
 	memory := disk.NewMemory(capacity)

@@ -51,12 +51,18 @@ type Checkpoint struct {
 	Streams []segment.Change
 }
 
+// Memory counts bytes in use. It is safe for concurrent use, and refuses nothing.
+type Memory interface {
+	Take(size int)
+	Give(size int)
+}
+
 // Home is a sink's place in the broker.
 type Home struct {
 	ID    uint64
 	Store *segment.Store
 	// Memory is the budget for messages that sinks keep in memory.
-	Memory *buffer.Budget
+	Memory Memory
 	// Saved is what the last checkpoint saved under the sink's keys, by the part given to Key. It is
 	// lent to the sink's constructor, and empty for a new sink.
 	Saved map[string][]byte
