@@ -90,6 +90,7 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 	flags.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Sluice broker and of the load to this `folder`")
 	users := flags.Bool("users", false, "also run Sluice with users and rights, as "+usersName)
 	tls := flags.Bool("tls", false, "also run Sluice over TLS, as "+tlsName)
+	earlier := flags.String("earlier", "", "also run this `binary` of an earlier Sluice, as "+earlierName)
 	flags.BoolVar(&s.corners, "corners", false, "run the corners instead of the headline rows")
 	flags.BoolVar(&s.list, "list", false, "list the rows and exit")
 	if err := flags.Parse(args); err != nil {
@@ -109,13 +110,16 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 	}
 	// Right behind plain Sluice, so that they are measured beside it.
 	if *tls {
-		s.systems = slices.Insert(s.systems, 1, system(sluiceSystem{*binary, security{tls: true}}))
+		s.systems = slices.Insert(s.systems, 1, system(sluiceSystem{binary: *binary, security: security{tls: true}}))
 	}
 	if *users {
-		s.systems = slices.Insert(s.systems, 1, system(sluiceSystem{*binary, security{users: true}}))
+		s.systems = slices.Insert(s.systems, 1, system(sluiceSystem{binary: *binary, security: security{users: true}}))
 	}
-	if (*users || *tls) && s.systems[0].name() != sluiceName {
-		return s, errors.New("-users and -tls are set against plain Sluice, so -systems must have it")
+	if *earlier != "" {
+		s.systems = slices.Insert(s.systems, 1, system(sluiceSystem{binary: *earlier, earlier: true}))
+	}
+	if (*users || *tls || *earlier != "") && s.systems[0].name() != sluiceName {
+		return s, errors.New("-users, -tls and -earlier are set against plain Sluice, so -systems must have it")
 	}
 	rows := allRows()
 	if s.corners {

@@ -62,10 +62,20 @@ func runTinyRows(t *testing.T, rows []row) string {
 	return report
 }
 
+func TestEveryCornerRuns(t *testing.T) {
+	t.Parallel()
+	report := runTiny(t, "-corners", "-scale", "0.001")
+	for _, r := range cornerRows() {
+		if !strings.Contains(report, "| "+r.title+" |") {
+			t.Errorf("corner %s is missing", r.name)
+		}
+	}
+}
+
 // These rows have between them every way in which the load connects.
 func TestRowsRunWithUsersAndTLS(t *testing.T) {
 	report := runTiny(t, "-systems", "sluice", "-users", "-tls", "-rows", "^(redis-benchmark|gosol-consume|ws-fan-out|node-live|buffered|job-latency)$")
-	if !strings.Contains(report, "| sluice-users over sluice | Keeps 90% of the rate | sluice-tls over sluice |") {
+	if !strings.Contains(report, "| Kept with users | Kept with TLS |") {
 		t.Errorf("the report lacks the cost of security:\n%s", report)
 	}
 }

@@ -162,24 +162,24 @@ func (m results) judgeAgainstBaseline(r row) []string {
 	return []string{shown, target, verdict(measured, met)}
 }
 
-// judgeSecured returns the figure of Sluice with users or TLS over its plain one, and with users the verdict.
-func (m results) judgeSecured(r row, system string) []string {
-	ours, plain := m.summary(r, system), m.summary(r, sluiceName)
-	measured, quotient := ours.valid && plain.valid, ours.median/plain.median
-	var shown, result string
-	switch r.unit {
-	case lostMessages:
-		result = verdict(ours.valid, ours.highest == 0)
-	case perSecond:
-		result = verdict(measured, quotient >= minRateWithUsers)
+// judgeVariant returns how much of its speed Sluice keeps with users or TLS, or since an earlier build.
+// TLS has no target.
+func (m results) judgeVariant(r row, system string) string {
+	now, before := m.summary(r, system), m.summary(r, sluiceName)
+	if system == earlierName {
+		now, before = before, now
 	}
-	if measured && r.unit != lostMessages {
-		shown = fmt.Sprintf("%.0f%%", math.Floor(quotient*100))
+	kept := now.median / before.median
+	switch {
+	case !now.valid || !before.valid || r.unit == residentBytes || r.unit == lostMessages:
+		return ""
+	case r.unit == seconds:
+		kept = 1 / kept
 	}
-	if system != usersName {
-		return []string{shown}
+	if kept < minKept && system != tlsName {
+		return fmt.Sprintf("%.0f%%, **missed**", math.Floor(kept*100))
 	}
-	return []string{shown, result}
+	return fmt.Sprintf("%.0f%%", math.Floor(kept*100))
 }
 
 func verdict(measured, met bool) string {
@@ -215,7 +215,7 @@ func writeTitles(out io.Writer, titles []string) {
 }
 
 func writeReport(out io.Writer, s settings, m results) {
-	plain := slices.DeleteFunc(slices.Clone(s.systems), func(sys system) bool { return isSecured(sys.name()) })
+	plain := slices.DeleteFunc(slices.Clone(s.systems), func(sys system) bool { return isVariant(sys.name()) })
 	ours := slices.DeleteFunc(slices.Clone(s.systems), func(sys system) bool { return !isSluice(sys.name()) })
 	table := func(caption string, systems []system, show func(row, summary) string, lastTitles []string, last func(row) []string) {
 		titles := []string{caption}
@@ -241,15 +241,14 @@ func writeReport(out io.Writer, s settings, m results) {
 	table("Median", plain, median, []string{"Against the best peer, or itself", "Target", "Result"}, m.judge)
 
 	if len(ours) > 1 {
+		captions := map[string]string{usersName: "Kept with users", tlsName: "Kept with TLS", earlierName: "Kept since the earlier build"}
 		var titles []string
 		for _, sys := range ours[1:] {
-			if titles = append(titles, sys.name()+" over "+sluiceName); sys.name() == usersName {
-				titles = append(titles, fmt.Sprintf("Keeps %v%% of the rate", 100*minRateWithUsers))
-			}
+			titles = append(titles, captions[sys.name()])
 		}
-		table("Median, with security", ours, median, titles, func(r row) (cells []string) {
+		table("Median, of variants", ours, median, titles, func(r row) (cells []string) {
 			for _, sys := range ours[1:] {
-				cells = append(cells, m.judgeSecured(r, sys.name())...)
+				cells = append(cells, m.judgeVariant(r, sys.name()))
 			}
 			return cells
 		})

@@ -58,21 +58,24 @@ func TestJudgeAgainstBaseline(t *testing.T) {
 	}
 }
 
-func TestJudgeWithUsers(t *testing.T) {
+func TestJudgeVariants(t *testing.T) {
 	w := replay{}
 	for _, c := range []struct {
-		unit  unit
-		users []sample
-		want  []string
+		unit   unit
+		system string
+		value  float64
+		want   string
 	}{
-		{perSecond, []sample{{value: 90}}, []string{"90%", "met"}},
-		{perSecond, []sample{{value: 89.9}}, []string{"89%", "**missed**"}},
-		{seconds, []sample{{value: 150}}, []string{"150%", ""}},
-		{lostMessages, []sample{{}, {}, {value: 1}}, []string{"", "**missed**"}},
+		{perSecond, usersName, 90, "90%"},
+		{perSecond, usersName, 89.9, "89%, **missed**"},
+		{perSecond, tlsName, 50, "50%"},
+		{seconds, usersName, 200, "50%, **missed**"},
+		{perSecond, earlierName, 125, "80%, **missed**"},
+		{seconds, earlierName, 125, "125%"},
 	} {
-		m := results{{w, sluiceName}: {{value: 100}}, {w, usersName}: c.users}
-		if got := m.judgeSecured(row{unit: c.unit, workload: w}, usersName); !slices.Equal(got, c.want) {
-			t.Errorf("got %q, want %q", got, c.want)
+		m := results{{w, sluiceName}: {{value: 100}}, {w, c.system}: {{value: c.value}}}
+		if got := m.judgeVariant(row{unit: c.unit, workload: w}, c.system); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
 		}
 	}
 }

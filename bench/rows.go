@@ -21,7 +21,7 @@ const (
 	maxLoadedBytes = 512 * megabyte
 	maxIdleBytes   = 30 * megabyte
 
-	minRateWithUsers = 0.9 // of the rate without
+	minKept = 0.9 // of the speed without users, or of an earlier build
 )
 
 // A workload drives one broker, checks what came of it and returns one figure.

@@ -13,6 +13,7 @@ const (
 	sluiceName   = "sluice"
 	usersName    = "sluice-users"
 	tlsName      = "sluice-tls"
+	earlierName  = "sluice-earlier"
 	natsName     = "nats"
 	natsSyncName = "nats-sync"
 	redisName    = "redis"
@@ -23,10 +24,13 @@ func allSystems(sluiceBinary, rabbitScript string) []system {
 	return []system{sluiceSystem{binary: sluiceBinary}, natsSystem{}, natsSystem{sync: true}, redisSystem{}, rabbitSystem{script: rabbitScript}}
 }
 
-func isSluice(system string) bool { return system == sluiceName || isSecured(system) }
+func isSluice(system string) bool { return system == sluiceName || isVariant(system) }
 
-// isSecured reports whether the system is Sluice with users or TLS, which is set against plain Sluice.
-func isSecured(system string) bool { return system == usersName || system == tlsName }
+// isVariant reports whether the system is Sluice with users, with TLS or from another build, which is
+// set against plain Sluice.
+func isVariant(system string) bool {
+	return system == usersName || system == tlsName || system == earlierName
+}
 
 // A system is a broker with its settings and its Go client.
 type system interface {

@@ -11,12 +11,15 @@ import (
 
 // sluiceSystem is `sluice serve` with the Go client, both on their default settings but for security.
 type sluiceSystem struct {
-	binary string
+	binary  string
+	earlier bool
 	security
 }
 
 func (s sluiceSystem) name() string {
 	switch {
+	case s.earlier:
+		return earlierName
 	case s.users:
 		return usersName
 	case s.tls:
