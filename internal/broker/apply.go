@@ -7,7 +7,6 @@ import (
 	"github.com/sluicemq/sluice/internal/dedupe"
 	"github.com/sluicemq/sluice/internal/journal"
 	"github.com/sluicemq/sluice/internal/sink"
-	"github.com/sluicemq/sluice/internal/wire"
 )
 
 // applied is the result of all committed entries. Only the committer touches it, and checkpoints
@@ -24,8 +23,9 @@ type applied struct {
 	followed  load   // of its entries, which only applying shows
 	members   []byte // if they changed since the last cut
 
-	touched        []*held // since the last notify
-	dirty          []*held // since the last cut
+	operation      operation // being applied; kept for its memory
+	touched        []*held   // since the last notify
+	dirty          []*held   // since the last cut
 	dirtyProducers map[string]struct{}
 	deleted        []*held // and perhaps not yet checkpointed; see takeCut
 }
@@ -77,73 +77,60 @@ func (b *Broker) applyEntry(e *journal.Entry) error {
 // apply obeys one entry, whether it is new or replayed. position is its place in the journal file,
 // or 0 if it is volatile.
 func (b *Broker) apply(data []byte, position int) error {
-	a := &b.applied
-	operations, runs, ok := splitEntry(data)
-	for d := wire.NewDecoder(operations); ok && d.More(); ok = ok && !d.Failed() {
-		switch op := d.Byte(); op {
-		case opAppend, opDeadLetters:
-			run := sink.Run{DeadLetters: op == opDeadLetters}
-			if run.Run, ok = wire.ParseRun(runs); !ok {
-				break
-			}
-			if position > 0 {
-				run.Position = position + len(data) - len(runs)
-			}
-			run.Bytes, runs, a.time = runs[:run.Size()], runs[run.Size():], run.Time
-			for id := d.Uint(); id != 0 && ok; id = d.Uint() {
-				if s := a.find(id, &ok); ok {
-					if s.Append(run); a.following {
-						a.followed.add(load{1, int64(len(run.Bytes))})
-					}
-				}
-			}
-		case opDefine:
-			definition, err := decodeDefinition(d.Bytes())
-			if err == nil {
-				err = b.applyDefinition(definition, nil)
-			}
-			if err != nil {
-				return err
-			}
-			a.sinks[definition.ID].redefined = true
-			a.follow(a.sinks[definition.ID])
-		case opDelete:
-			if s := a.find(d.Uint(), &ok); ok {
-				b.applyDelete(s)
-			}
-		case opChange:
-			if s := a.find(d.Uint(), &ok); ok {
-				s.Change(d.Bytes())
-			}
-		case opAnswer:
-			name := d.Bytes()
-			a.producer(name).Add(dedupe.ReadAnswer(&d))
-		case opForget:
-			name := string(d.Bytes())
-			delete(a.producers, name)
-			a.dirtyProducers[name] = struct{}{}
-		case opReceipt:
-			receipt := dedupe.ReadReceipt(&d)
-			if a.receipts.Add(receipt); a.following {
-				b.uptimeBase.Add(receipt.Time - b.uptime()) // ids age by the leader's uptime
-			}
-		default:
-			ok = false
+	r, op := readEntry(data, position), &b.applied.operation
+	for r.next(op) {
+		if err := b.applyOperation(op); err != nil {
+			return err
 		}
 	}
-	if !ok {
-		return errBadEntry
+	op.run, op.bytes = sink.Run{}, nil // they are only lent
+	return r.err
+}
+
+func (b *Broker) applyOperation(op *operation) error {
+	a := &b.applied
+	switch op.kind {
+	case opDefine:
+		if err := b.applyDefinition(op.definition, nil); err != nil {
+			return err
+		}
+		a.sinks[op.definition.ID].redefined = true
+		a.follow(a.sinks[op.definition.ID])
+	case opAnswer:
+		a.producer(op.bytes).Add(op.answer)
+	case opForget:
+		delete(a.producers, string(op.bytes))
+		a.dirtyProducers[string(op.bytes)] = struct{}{}
+	case opReceipt:
+		if a.receipts.Add(op.receipt); a.following {
+			b.uptimeBase.Add(op.receipt.Time - b.uptime()) // ids age by the leader's uptime
+		}
+	default:
+		return b.applyToSinks(op)
 	}
 	return nil
 }
 
-// find returns a sink that is about to change, or clears ok.
-func (a *applied) find(id uint64, ok *bool) *held {
-	s := a.sinks[id]
-	if *ok = s != nil; *ok {
-		a.touch(s)
+func (b *Broker) applyToSinks(op *operation) error {
+	a := &b.applied
+	for _, id := range op.sinks {
+		s := a.sinks[id]
+		if s == nil {
+			return errBadEntry
+		}
+		switch a.touch(s); op.kind {
+		case opDelete:
+			b.applyDelete(s)
+		case opChange:
+			s.Change(op.bytes)
+		default:
+			a.time = op.run.Time
+			if s.Append(op.run); a.following {
+				a.followed.add(load{1, int64(len(op.run.Bytes))})
+			}
+		}
 	}
-	return s
+	return nil
 }
 
 func (a *applied) producer(name []byte) *dedupe.Producer {

@@ -144,7 +144,7 @@ type jobTender struct {
 // tendJobs merges the pieces of jobs, and journals what the clock has ended, until the broker closes.
 func (b *Broker) tendJobs() {
 	t := jobTender{Broker: b}
-	b.every(expiryTick, func(ticks *ticks) {
+	b.every(jobsTick, func(ticks *ticks) {
 		t.merge(ticks.count)
 		for more := b.JobCount() > 0; more; {
 			more = b.expireJobs()

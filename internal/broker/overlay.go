@@ -1,6 +1,9 @@
 package broker
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/sluicemq/sluice/internal/dedupe"
 	"github.com/sluicemq/sluice/internal/job"
 	"github.com/sluicemq/sluice/internal/log"
@@ -103,7 +106,8 @@ func (b *Broker) resetOverlay() {
 		durableSources: map[string]int{}, endedQueues: map[string]int64{},
 		memoryFull: wire.Errorf(wire.Full, "caches and memory-only sinks fill their %d bytes; limit them, or give the broker more memory", b.budgets.sinks.Limit()),
 	}
-	for _, s := range a.sinks {
+	for _, id := range slices.Sorted(maps.Keys(a.sinks)) {
+		s := a.sinks[id]
 		t := newTarget(s.definition)
 		switch s := s.Sink.(type) {
 		case *log.Log:

@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -11,6 +12,11 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/disk/simdisk"
 	"github.com/sluicemq/sluice/internal/wire"
+)
+
+var (
+	seeds     = flag.Int("seeds", 25, "how many seeds each comparison with a model tries")
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
 )
 
 // TestQueuesFollowTheModel does random things to a real broker on a simulated clock, and compares each

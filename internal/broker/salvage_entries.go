@@ -1,15 +1,12 @@
 package broker
 
 import (
-	"encoding/binary"
 	"errors"
 	"io/fs"
 	"slices"
 
-	"github.com/sluicemq/sluice/internal/dedupe"
 	"github.com/sluicemq/sluice/internal/journal"
 	"github.com/sluicemq/sluice/internal/segment"
-	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -19,15 +16,6 @@ type salvagedEntry struct {
 	gap        *journal.Gap
 	operations []operation
 	outcomes   []byte // of the batch that it stores, if its producer has a name
-}
-
-type operation struct {
-	kind       byte
-	sinks      []uint64
-	run        sink.Run
-	definition *definition
-	// bytes is a sink's change. For an operation that concerns no sink, it is an entry of only that.
-	bytes []byte
 }
 
 func parseEntries(steps []journal.Step) (entries []salvagedEntry) {
@@ -71,48 +59,20 @@ func (s *Salvage) replayAdopted(generation, id uint64) (runs []segment.PlacedRun
 
 // parse leaves no operations if the entry is malformed.
 func (e *salvagedEntry) parse() bool {
-	encoded, runs, ok := splitEntry(e.Data)
 	var operations []operation
-	for d := wire.NewDecoder(encoded); ok && d.More(); ok = ok && !d.Failed() {
-		start := d.Rest()
-		op := operation{kind: d.Byte()}
-		switch op.kind {
-		case opAppend, opDeadLetters:
-			if op.run.Run, ok = wire.ParseRun(runs); ok && e.Unsure {
-				ok = wholeRecords(op.run.Run)
-			}
-			op.run.DeadLetters, op.run.Bytes, runs = op.kind == opDeadLetters, runs[:min(op.run.Size(), len(runs))], runs[min(op.run.Size(), len(runs)):]
-			for id := d.Uint(); id != 0; id = d.Uint() {
-				op.sinks = append(op.sinks, id)
-			}
-		case opDefine:
-			if op.definition, _ = decodeDefinition(d.Bytes()); op.definition == nil {
-				return false
-			}
-			op.sinks = []uint64{op.definition.ID}
-		case opDelete:
-			op.sinks = []uint64{d.Uint()}
-		case opChange:
-			op.sinks, op.bytes = []uint64{d.Uint()}, d.Bytes()
-		case opAnswer:
-			d.Bytes()
-			e.outcomes = dedupe.ReadAnswer(&d).Outcomes
-		case opForget:
-			d.Bytes()
-		case opReceipt:
-			dedupe.ReadReceipt(&d)
-		default:
+	r := readEntry(e.Data, 0)
+	for op := (operation{}); r.next(&op); op = (operation{}) {
+		if e.Unsure && op.run.Bytes != nil && !wholeRecords(op.run.Run) {
 			return false
 		}
-		if own := start[:len(start)-len(d.Rest())]; op.sinks == nil {
-			op.bytes = append(binary.LittleEndian.AppendUint32(nil, uint32(len(own))), own...)
+		if operations = append(operations, op); op.kind == opAnswer {
+			e.outcomes = op.answer.Outcomes
 		}
-		operations = append(operations, op)
 	}
-	if ok {
+	if r.err == nil {
 		e.operations = operations
 	}
-	return ok
+	return r.err == nil
 }
 
 func wholeRecords(run wire.Run) bool {

@@ -137,7 +137,7 @@ func (s *Salvage) replayEntry(e *salvagedEntry) error {
 	for i := range e.operations {
 		op := &e.operations[i]
 		if op.sinks == nil {
-			if err := s.broker.apply(op.bytes, 0); err != nil {
+			if err := s.broker.applyOperation(op); err != nil {
 				return err
 			}
 		}

@@ -9,8 +9,10 @@ import (
 )
 
 const (
+	// No tick is a multiple of another, so the tasks do not wake together and race for the sequencer.
 	journalTick = 50 * time.Millisecond
-	expiryTick  = 250 * time.Millisecond
+	expiryTick  = 250*time.Millisecond + 13*time.Microsecond
+	jobsTick    = 250*time.Millisecond + 29*time.Microsecond
 
 	// These are counted in journal ticks.
 	spaceTicks    = 10

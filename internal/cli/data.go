@@ -14,7 +14,6 @@ import (
 
 	"github.com/sluicemq/sluice/internal/cli/pipe"
 	"github.com/sluicemq/sluice/internal/repair"
-	"github.com/sluicemq/sluice/internal/wire"
 )
 
 // The exit statuses of `sluice check`, besides the usual ones.
@@ -24,16 +23,6 @@ const (
 )
 
 func (a *app) dataCommands() []*cobra.Command {
-	serve, _, err := a.root.Find([]string{"serve"})
-	must(err)
-	run := serve.RunE
-	serve.RunE = func(cmd *cobra.Command, arguments []string) error {
-		err := run(cmd, arguments)
-		if wire.CodeOf(err) == wire.Damaged {
-			return withHint(err, "`sluice check --data DIR` lists all the damage, and with --repair saves what is left")
-		}
-		return err
-	}
 	return []*cobra.Command{a.checkCommand(), a.backupCommand(), a.restoreCommand()}
 }
 

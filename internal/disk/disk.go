@@ -72,7 +72,7 @@ func Checksum(sum uint32, b []byte) uint32 { return crc32.Update(sum, castagnoli
 
 // Damage returns the error for stored bytes that fail their check.
 func Damage(file string, position int64, format string, args ...any) error {
-	return wire.Errorf(wire.Damaged, "file %s, byte %d: %s", file, position, fmt.Sprintf(format, args...))
+	return wire.Errorf(wire.Damaged, "file %s, byte %d: %s; %s", file, position, fmt.Sprintf(format, args...), Remedy)
 }
 
 // CheckVersion refuses a file in a format that this program does not know.

@@ -7,7 +7,7 @@ import (
 )
 
 // Remedy ends an error about damage.
-const Remedy = "stop the broker and run `sluice check`"
+const Remedy = "with the broker stopped, `sluice check --data DIR` lists all the damage, and with --repair saves what is left"
 
 // Fault is a place where a file is damaged.
 type Fault struct {

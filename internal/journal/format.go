@@ -3,6 +3,8 @@ package journal
 import (
 	"encoding/binary"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/sluicemq/sluice/internal/disk"
 )
@@ -39,7 +41,11 @@ func Name(generation uint64) string { return fmt.Sprintf(nameFormat, generation)
 
 // Generation is the reverse of Name.
 func Generation(name string) (generation uint64, ok bool) {
-	_, err := fmt.Sscanf(name, nameFormat, &generation)
+	digits, ok := strings.CutSuffix(name, ".journal")
+	if !ok {
+		return 0, false
+	}
+	generation, err := strconv.ParseUint(digits, 10, 64)
 	return generation, err == nil && name == Name(generation)
 }
 

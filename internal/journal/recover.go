@@ -53,14 +53,14 @@ type recovery struct {
 func Open(o Options) (*Journal, Recovered, error) {
 	j := &Journal{fileBytes: o.FileBytes, spares: &spares{}, lastIndex: o.Index}
 	j.writer = writer{disk: o.Disk, scratch: disk.NewRegion(disk.BlockSize + prepareBytes)}
-	r := recovery{j: j, scratch: disk.NewRegion(readBytes)}
+	r := recovery{j: j, scratch: disk.NewRegion(min(readBytes, max(o.FileBytes, disk.BlockSize)))}
 	defer r.scratch.Free()
 	var err error
 	if o.Generation == 0 {
 		j.active = newFile(1, o.FileBytes)
 		err = j.create(j.active)
-	} else {
-		err = r.run(o.Generation)
+	} else if err = r.run(o.Generation); err == nil {
+		err = r.rewriteTail()
 	}
 	j.writer.file, j.writer.syncedIndex = j.active, j.lastIndex
 	if err != nil {
@@ -84,10 +84,6 @@ func (r *recovery) run(generation uint64) error {
 		}
 		closed, err := r.readGroups(f)
 		if err != nil {
-			return err
-		}
-		// The groups may have been written, but not synced, by a process that was then killed.
-		if err := f.handle.Sync(); err != nil {
 			return err
 		}
 		if !closed {
@@ -214,8 +210,8 @@ func (r *recovery) checkTail(f *File) error {
 
 // findGroup returns the last valid group header from position on.
 func (r *recovery) findGroup(f *File, position int) (last groupHeader, found bool, err error) {
-	for ; position < f.size; position += readBytes {
-		b := r.scratch.B[:min(readBytes, f.size-position)]
+	for ; position < f.size; position += len(r.scratch.B) {
+		b := r.scratch.B[:min(len(r.scratch.B), f.size-position)]
 		if _, err := f.handle.ReadAt(b, int64(position)); err != nil {
 			return last, false, err
 		}

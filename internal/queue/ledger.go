@@ -28,6 +28,7 @@ type ledger struct {
 	lanes     map[uint16]*lane
 	ready     []*lane // those that consumers read, the highest first
 	delayed   []*lane
+	inOrder   []*lane // all, as they were added
 	newStream func(lane uint16, next uint64) *segment.Stream
 
 	// cutThrough says that messages may be delivered before they are durable.
@@ -55,7 +56,7 @@ func (g *ledger) lane(number uint16) *lane {
 func (g *ledger) addLane(number uint16, next uint64) *lane {
 	l := &lane{number: number, next: next, stream: g.newStream(number, next)}
 	l.unsettled.resetFrom(0)
-	g.lanes[number] = l
+	g.lanes[number], g.inOrder = l, append(g.inOrder, l)
 	if l.delayed() {
 		g.delayed = append(g.delayed, l)
 	} else {

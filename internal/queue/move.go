@@ -50,8 +50,8 @@ func (m *Moves) Records(first, end int) []byte {
 // calls Commit as the sequencer; if it does not, they are gathered again the next time. Move returns
 // how many it gathered.
 func (q *Queue) Move(journal func(*Moves) error) (count int, err error) {
-	q.moving.Lock()
-	defer q.moving.Unlock()
+	q.moving <- struct{}{}
+	defer func() { <-q.moving }()
 	moves := &Moves{queue: q}
 	var (
 		leaving []message // a copy of the first ones

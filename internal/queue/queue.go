@@ -46,7 +46,7 @@ type Queue struct {
 	cutThrough atomic.Bool  // so that the sequencer takes no lock for a queue without such a consumer
 	backlog    atomic.Int64 // as counted in the totals; mu covers changes
 
-	moving sync.Mutex // held from gathering moves until they are journalled
+	moving chan struct{} // holds a token from gathering moves until they are journalled, which can take a checkpoint
 
 	reading     sync.Mutex // held through I/O, which mu never is: applying must not wait for a read
 	shelf       shelf
@@ -74,7 +74,7 @@ type Queue struct {
 
 // New returns the queue that home.Saved describes, or an empty one. config has passed Complete.
 func New(home sink.Home, host *Host, config wire.QueueConfig) *Queue {
-	q := &Queue{host: host, name: config.Name, memory: config.Memory, config: config, timerAt: never}
+	q := &Queue{host: host, name: config.Name, memory: config.Memory, config: config, moving: make(chan struct{}, 1), timerAt: never}
 	q.shelf = shelf{budget: host.ReadAhead, early: &q.early}
 	q.ledger = ledger{lanes: map[uint16]*lane{}, newStream: func(lane uint16, next uint64) *segment.Stream {
 		return q.home.Store.Restore(segment.StreamID{Sink: q.home.ID, Lane: uint32(lane)}, fmt.Sprintf("queue %q", q.name), next)

@@ -43,7 +43,7 @@ func (d *dispatcher) tend(src records, now int64) (done bool) {
 	if d.broadcast != nil && !d.tendBatches(src, now) {
 		return false
 	}
-	for _, l := range d.lanes {
+	for _, l := range d.inOrder {
 		if d.broadcast == nil && (l.delayed() || l.number != deadLane && (l.mortal || d.config.TTLMs > 0)) && !d.tendHead(l, src, now) {
 			return false
 		}

@@ -92,10 +92,17 @@ func (s *Store) Install(c *Checkpoint) (err error) {
 	for _, e := range c.plan.edits {
 		s.install(e)
 	}
+	var emptied []*file
 	for _, e := range c.plan.edits {
 		for x := range e.removed {
-			err = errors.Join(err, s.removeIfUnused(x.file.id))
+			if len(x.file.extents) == 0 {
+				emptied = append(emptied, x.file)
+			}
 		}
+	}
+	slices.SortFunc(emptied, byName)
+	for _, f := range emptied {
+		err = errors.Join(err, s.removeIfUnused(f.id))
 	}
 	for _, id := range c.created {
 		if s.files[id] == nil {

@@ -2,6 +2,7 @@ package segment
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/wire"
@@ -209,13 +210,21 @@ func (p *plan) shed() {
 	}
 }
 
+// Files and extents are visited in these orders and not a map's, so that reads are sequential and the same
+// work makes the same disk calls.
+func byName(a, b *file) int {
+	return cmp.Or(cmp.Compare(a.id.kind, b.id.kind), cmp.Compare(a.id.number, b.id.number))
+}
+
+func byPosition(a, b *extent) int { return cmp.Compare(a.indexPosition, b.indexPosition) }
+
 // compact moves what is still needed out of sparse files.
 func (p *plan) compact(idle bool) {
-	for f := range p.store.sparse {
+	for _, f := range slices.SortedFunc(maps.Keys(p.store.sparse), byName) {
 		if !idle && p.store.checkpoints-f.changedAt < restCheckpoints {
 			continue
 		}
-		for x := range f.extents {
+		for _, x := range slices.SortedFunc(maps.Keys(f.extents), byPosition) {
 			if p.allowance <= 0 {
 				return
 			}

@@ -1,7 +1,9 @@
 package segment
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -115,7 +117,7 @@ func (s *Store) CheckFiles(names map[string]bool) error {
 // journal file, and removes files that nothing needs. Call it only once the journal has been found
 // whole, which shows that the state is the latest.
 func (s *Store) FinishCheckpoint(names map[string]bool) error {
-	for name := range names {
+	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if id, ok := parseName(name); ok && s.files[id] == nil {
 			if err := s.disk.Remove(name); err != nil {
 				return err

@@ -45,6 +45,7 @@ type State struct {
 	liveSize int64
 
 	file     disk.File // nil until the first commit, which rewrites the file and so drops a torn tail
+	last     int64     // where the last record that Open found begins
 	end      int64
 	previous uint32
 
@@ -59,16 +60,20 @@ func Open(d disk.Disk) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer f.Close()
 	data, err := disk.ReadFile(f)
-	if err == nil {
-		// A killed process may have left the last commit unsynced, and files are about to be freed on its word.
-		err = errors.Join(f.Sync(), d.SyncNames())
-	}
-	if err = errors.Join(err, f.Close()); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	s := New(d)
-	return s, s.parse(data)
+	if err := s.parse(data); err != nil {
+		return nil, err
+	}
+	// The last commit may be unsynced, or its sync may have failed, and files are about to be freed on its word.
+	if s.last > 0 {
+		err = disk.Rewrite(f, data[s.last:min(s.end, int64(len(data)))], s.last)
+	}
+	return s, errors.Join(err, d.SyncNames())
 }
 
 // New returns an empty state, which its first commit writes.
@@ -94,7 +99,9 @@ func (s *State) parse(data []byte) error {
 			}
 			s.set(string(key), slices.Clone(value))
 		}
+		s.last = int64(position)
 		position += disk.RoundUp(headerSize + len(body))
+		s.end = int64(position)
 	}
 	return nil
 }

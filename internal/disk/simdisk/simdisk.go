@@ -1,14 +1,19 @@
 // Package simdisk is a disk for tests, whose power can be cut at any call.
 //
-// The fault model: after a cut, whatever was synced is there. Of the unsynced writes, each 512-byte
-// sector is independently there or not, so writes are torn and reordered. Each unsynced change to
-// the names is independently there or not, and a rename is atomic. A failed sync loses the file's
-// unsynced writes although reads still show them, as Linux does.
+// The fault model:
+//
+//   - After a cut, whatever was synced is there. Of the unsynced writes, each 512-byte sector is
+//     independently there or not, so writes are torn and reordered.
+//   - Each unsynced change to the names is independently there or not, and a rename is atomic.
+//   - A killed process leaves its unsynced changes visible, and a later cut can still lose them.
+//   - A failed sync loses the file's unsynced writes, although reads still show them and the next
+//     sync succeeds, as on Linux.
+//   - A write that runs out of space is short.
 package simdisk
 
 import (
 	"errors"
-	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -17,27 +22,53 @@ import (
 	"github.com/sluicemq/sluice/internal/disk"
 )
 
-const sector = 512
-
 // The errors of injected faults.
 var (
 	ErrPowerCut   = errors.New("the power is cut")
 	ErrSyncFailed = errors.New("the sync failed")
 )
 
-// Disk shows its user a disk.Memory, and tracks beside it what would survive a cut.
-type Disk struct {
-	*disk.Memory
+// Op is a kind of call that changes something.
+type Op string
 
-	mu           sync.Mutex // held through every call that changes anything
+// The kinds of call.
+const (
+	Create    Op = "create"
+	Write     Op = "write"
+	Resize    Op = "resize"
+	Sync      Op = "sync"
+	Rename    Op = "rename"
+	Remove    Op = "remove"
+	SyncNames Op = "sync names"
+)
+
+// Call describes a call that changes something.
+type Call struct {
+	Op     Op
+	Name   string // of a rename, the new one
+	Offset int64
+}
+
+// Disk implements disk.Disk for one run of a process.
+type Disk struct {
+	*medium
+	// Before, if set before the first call, runs ahead of each changing call and may block it.
+	Before func(Call)
+
+	calls    int
+	cutAt    int // the call at which the power goes; 0 for never
+	failSync bool
+	refuse   bool
+}
+
+// medium outlasts a process, but not a cut.
+type medium struct {
+	mu           sync.Mutex // covers the rest, each Disk's faults and every inode
 	random       *rand.Rand
+	capacity     int64
 	names        map[string]*inode
 	durableNames map[string]*inode
 	renames      []rename // unsynced
-	calls        int
-	cutAt        int // the call at which the power goes; 0 for never
-	failSync     bool
-	skipSyncs    bool
 }
 
 // rename with no from is a creation, and with no to a removal.
@@ -46,25 +77,12 @@ type rename struct {
 	inode    *inode
 }
 
-type inode struct {
-	durable []byte
-	changes []change // unsynced
-}
-
-// change with no data sets the size to offset.
-type change struct {
-	offset int64
-	data   []byte
-}
-
 // New returns an empty disk whose faults follow from seed.
 func New(seed uint64, capacityBytes int64) *Disk {
-	return &Disk{
-		Memory:       disk.NewMemory(capacityBytes),
-		random:       rand.New(rand.NewPCG(seed, 0)),
-		names:        map[string]*inode{},
-		durableNames: map[string]*inode{},
-	}
+	return &Disk{medium: &medium{
+		random: rand.New(rand.NewPCG(seed, 0)), capacity: capacityBytes,
+		names: map[string]*inode{}, durableNames: map[string]*inode{},
+	}}
 }
 
 func (d *Disk) locked(do func()) {
@@ -79,16 +97,29 @@ func (d *Disk) CutAfter(calls int) { d.locked(func() { d.cutAt = d.calls + calls
 // FailNextSync makes one sync of a file fail.
 func (d *Disk) FailNextSync() { d.locked(func() { d.failSync = true }) }
 
-// SkipSyncs makes syncs of files do nothing, to show that a test can catch a missing one.
-func (d *Disk) SkipSyncs() { d.locked(func() { d.skipSyncs = true }) }
+// RefuseNext makes the next call that can run out of space do so.
+func (d *Disk) RefuseNext() { d.locked(func() { d.refuse = true }) }
 
-// Reboot cuts the power now, if it is not cut yet, and returns a disk with what survived.
+func (d *Disk) refuses() (refused bool) {
+	refused, d.refuse = d.refuse, false
+	return refused
+}
+
+// SetCapacity stands for another program that takes or frees space.
+func (d *Disk) SetCapacity(bytes int64) { d.locked(func() { d.capacity = bytes }) }
+
+// Kill ends the process that uses d, and returns the disk as the next one finds it.
+func (d *Disk) Kill() *Disk {
+	d.locked(func() { d.cutAt = -1 })
+	return &Disk{medium: d.medium}
+}
+
+// Reboot cuts the power now, if it is not cut yet, and returns a disk with what survived. Each call
+// returns another.
 func (d *Disk) Reboot() *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.cutAt = -1
-	_, capacity, _ := d.Space()
-	// Lost removals can leave more than the capacity.
 	names := maps.Clone(d.durableNames)
 	survives := d.chance()
 	for _, r := range d.renames {
@@ -96,17 +127,16 @@ func (d *Disk) Reboot() *Disk {
 			r.apply(names)
 		}
 	}
-	contents, used := map[string][]byte{}, int64(0)
+	next := New(d.random.Uint64(), d.capacity)
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		contents[name] = names[name].after(slices.Clone(names[name].durable), d.chance())
-		used += int64(len(contents[name]))
-	}
-	next := New(d.random.Uint64(), max(capacity, used))
-	for name, data := range contents {
-		if err := disk.WriteFile(next.Memory, name, data); err != nil {
-			panic(err)
+		contents := names[name].durable.clone()
+		if changes := names[name].changes; len(changes) > 0 {
+			survives := d.chance()
+			for _, c := range changes {
+				contents.tear(c, survives)
+			}
 		}
-		next.names[name] = &inode{durable: data}
+		next.names[name] = &inode{visible: contents.clone(), durable: contents}
 	}
 	next.durableNames = maps.Clone(next.names)
 	return next
@@ -115,7 +145,8 @@ func (d *Disk) Reboot() *Disk {
 // chance picks how much of something unsynced survives: none, all, or a part.
 func (d *Disk) chance() func() bool {
 	share := []float64{0, 0.5, 0.95, 1}[d.random.IntN(4)]
-	return func() bool { return d.random.Float64() < share }
+	random := rand.New(rand.NewPCG(d.random.Uint64(), 0))
+	return func() bool { return random.Float64() < share }
 }
 
 func (r rename) apply(names map[string]*inode) {
@@ -128,60 +159,48 @@ func (r rename) apply(names map[string]*inode) {
 	}
 }
 
-// after applies to data those of the unsynced changes that survive.
-func (n *inode) after(data []byte, survives func() bool) []byte {
-	extend := func(size int64) { data = append(data, make([]byte, max(int(size)-len(data), 0))...) }
-	for _, c := range n.changes {
-		if c.data == nil && survives() {
-			extend(c.offset)
-			data = data[:c.offset]
-		}
-		for offset, rest := c.offset, c.data; len(rest) > 0; {
-			size := min(len(rest), sector-int(offset%sector))
-			if survives() {
-				extend(offset + int64(size))
-				copy(data[offset:], rest[:size])
-			}
-			offset, rest = offset+int64(size), rest[size:]
-		}
-	}
-	return data
-}
-
 // change runs one changing call, unless the power is cut.
-func (d *Disk) change(call func() error) error {
+func (d *Disk) change(call Call, do func() error) error {
+	if d.Before != nil {
+		d.Before(call)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.calls++; d.cutAt != 0 && d.calls >= d.cutAt {
 		return ErrPowerCut
 	}
-	return call()
+	return do()
 }
 
-func (d *Disk) renamed(r rename, err error) error {
-	if err == nil {
-		r.apply(d.names)
-		d.renames = append(d.renames, r)
+func (d *Disk) rename(r rename) error {
+	if r.inode == nil {
+		return &fs.PathError{Op: "find", Path: r.from, Err: fs.ErrNotExist}
 	}
-	return err
+	r.apply(d.names)
+	d.renames = append(d.renames, r)
+	return nil
 }
 
 // Open implements disk.Disk.
 func (d *Disk) Open(name string, mode disk.Mode) (disk.File, error) {
-	f := &file{disk: d, mode: mode}
-	var err error
+	f := &file{disk: d, name: name, mode: mode}
 	if mode&disk.Create == 0 {
-		d.locked(func() {
-			f.inode = d.names[name]
-			f.File, err = d.Memory.Open(name, mode)
-		})
-	} else {
-		err = d.change(func() (err error) {
-			f.inode = &inode{}
-			f.File, err = d.Memory.Open(name, mode)
-			return d.renamed(rename{to: name, inode: f.inode}, err)
-		})
+		if d.locked(func() { f.inode = d.names[name] }); f.inode == nil {
+			return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+		}
+		return f, nil
 	}
+	err := d.change(Call{Op: Create, Name: name}, func() error {
+		if d.refuses() {
+			return disk.ErrFull
+		}
+		if f.inode = d.names[name]; f.inode != nil {
+			f.inode.change(change{})
+			return nil
+		}
+		f.inode = &inode{}
+		return d.rename(rename{to: name, inode: f.inode})
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -190,92 +209,47 @@ func (d *Disk) Open(name string, mode disk.Mode) (disk.File, error) {
 
 // Rename implements disk.Disk.
 func (d *Disk) Rename(from, to string) error {
-	return d.change(func() error { return d.renamed(rename{from, to, d.names[from]}, d.Memory.Rename(from, to)) })
+	return d.change(Call{Op: Rename, Name: to}, func() error {
+		if d.refuses() {
+			return disk.ErrFull
+		}
+		return d.rename(rename{from, to, d.names[from]})
+	})
 }
 
 // Remove implements disk.Disk.
 func (d *Disk) Remove(name string) error {
-	return d.change(func() error { return d.renamed(rename{from: name, inode: d.names[name]}, d.Memory.Remove(name)) })
+	return d.change(Call{Op: Remove, Name: name}, func() error { return d.rename(rename{from: name, inode: d.names[name]}) })
 }
 
 // SyncNames implements disk.Disk.
 func (d *Disk) SyncNames() error {
-	return d.change(func() error {
+	return d.change(Call{Op: SyncNames}, func() error {
 		d.durableNames, d.renames = maps.Clone(d.names), nil
 		return nil
 	})
 }
 
-type file struct {
-	disk.File
-	disk  *Disk
-	inode *inode
-	mode  disk.Mode
+// List implements disk.Disk.
+func (d *Disk) List() (names []string, err error) {
+	d.locked(func() { names = slices.Sorted(maps.Keys(d.names)) })
+	return names, nil
 }
 
-func (f *file) checkAligned(b []byte, offset int64) {
-	if f.mode&disk.Direct != 0 && (len(b)%disk.BlockSize != 0 || offset%disk.BlockSize != 0) {
-		panic(fmt.Sprintf("direct I/O of %d bytes at %d is not aligned", len(b), offset))
+// free is never negative, though lost removals can leave more than the capacity.
+func (d *Disk) free() int64 {
+	free := d.capacity
+	for _, n := range d.names {
+		free -= n.visible.size
 	}
+	return max(free, 0)
 }
 
-func (f *file) ReadAt(b []byte, offset int64) (int, error) {
-	f.checkAligned(b, offset)
-	return f.File.ReadAt(b, offset)
+// Space implements disk.Disk.
+func (d *Disk) Space() (free, total int64, err error) {
+	d.locked(func() { free, total = d.free(), d.capacity })
+	return free, total, nil
 }
 
-func (f *file) WriteAt(b []byte, offset int64) (n int, err error) {
-	f.checkAligned(b, offset)
-	err = f.disk.change(func() error {
-		if n, err = f.File.WriteAt(b, offset); n > 0 {
-			f.inode.changes = append(f.inode.changes, change{offset, slices.Clone(b[:n])})
-		}
-		return err
-	})
-	return n, err
-}
-
-func (f *file) Resize(size int64) error {
-	return f.disk.change(func() error {
-		err := f.File.Resize(size)
-		if err == nil {
-			f.inode.changes = append(f.inode.changes, change{offset: size})
-		}
-		return err
-	})
-}
-
-func (f *file) Sync() error { return f.syncFrom(func(*inode) int { return 0 }) }
-
-// WriteSynced is two calls, so that the power can go in between. It syncs no earlier write.
-func (f *file) WriteSynced(b []byte, offset int64) error {
-	if _, err := f.WriteAt(b, offset); err != nil {
-		return err
-	}
-	return f.syncFrom(func(n *inode) int {
-		for i, c := range n.changes { // what it overwrote cannot come back
-			if c.data != nil && c.offset < offset+int64(len(b)) && offset < c.offset+int64(len(c.data)) {
-				copy(n.changes[i].data[max(offset-c.offset, 0):], b[max(c.offset-offset, 0):])
-			}
-		}
-		return len(n.changes) - 1
-	})
-}
-
-// syncFrom makes the unsynced changes durable, from the one that first picks.
-func (f *file) syncFrom(first func(*inode) int) error {
-	return f.disk.change(func() error {
-		n := f.inode
-		switch {
-		case f.disk.skipSyncs:
-			return nil
-		case f.disk.failSync:
-			f.disk.failSync, n.changes = false, nil
-			return ErrSyncFailed
-		}
-		at := first(n)
-		n.durable = (&inode{changes: n.changes[at:]}).after(n.durable, func() bool { return true })
-		n.changes = n.changes[:at]
-		return nil
-	})
-}
+// Close implements disk.Disk.
+func (d *Disk) Close() error { return nil }
