@@ -51,6 +51,7 @@ func (s *Server) serve(listeners []net.Listener, options Options) (stop func()) 
 	buffered := siq.NewHandler(s.node, siq.Options{Logger: options.Logger, BatchSize: options.BatchSize})
 	api := httpapi.New(s.node, httpapi.Options{Status: s.monitor.Status})
 	routedAPI, routedBuffered, stopRouting := s.member.route(s.node, api, buffered, options.Logger)
+	s.front.ChargeTo(s.node.Memory())
 	s.front.open(handlers{
 		api: routedAPI, buffered: routedBuffered,
 		flep: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -124,6 +124,7 @@ func (m *member) route(n *node.Node, api, buffered http.Handler, logger *slog.Lo
 		return api, buffered, func() {}
 	}
 	inner := web.NewServer(web.Options{Logger: logger, Forwarded: true, API: api, Buffered: buffered, FLEP: http.NotFoundHandler()})
+	inner.ChargeTo(n.Memory())
 	inner.Serve(forward.ListenHTTP(m.Port()))
 	proxy := forward.NewProxy(n)
 	return proxy.Or(api, httpapi.Nodal), proxy.Or(buffered, nil), func() {

@@ -131,7 +131,7 @@ func (p *jobPorts) serve(n *node.Node, config *tls.Config) {
 	p.adapter = jobs.NewServer(jobs.Options{
 		Peers:           peers,
 		Open:            func() (jobs.Session, error) { return n.JobSession(context.Background()) },
-		Budget:          n.FrameBudget(),
+		Memory:          n.Memory(),
 		ReportBytes:     min(limit.JobReportBytes, n.MaxMessageBytes()),
 		Logger:          p.logger,
 		PathPrefix:      p.options.PathPrefix,

@@ -53,8 +53,11 @@ type Options struct {
 	Logger *slog.Logger
 	// MaxMessageBytes is the largest payload: 16 MiB by default.
 	MaxMessageBytes int
-	// MemoryBytes is the budget for the broker's buffers: 256 MiB by default.
+	// MemoryBytes is the budget for the broker's buffers and connections: 256 MiB by default.
 	MemoryBytes int64
+	// LimitRuntime keeps Go's garbage within that budget too, by setting the runtime's memory limit. It
+	// is for a process that is only a broker.
+	LimitRuntime bool
 	// MemoryDiskBytes is how much can be stored with Memory, before publishers get DISKFULL.
 	MemoryDiskBytes int64
 	// IdleTimeout closes a silent connection that does not subscribe: after a minute by default,
@@ -126,7 +129,12 @@ func startOn(storage disk.Tree, options Options) (*Server, error) {
 		}
 		return nil, errors.Join(err, s.release())
 	}
+	unlimit := func() {}
+	if options.LimitRuntime {
+		unlimit = s.node.Memory().LimitRuntime(cmp.Or(options.MemoryBytes, limit.DefaultMemory))
+	}
 	s.close = sync.OnceValue(func() error {
+		defer unlimit()
 		s.monitor.Drain()
 		s.member.leave()
 		s.node.Drain()

@@ -6,36 +6,34 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-const (
-	gatePoll = 5 * time.Millisecond
-	// handOverTime is how long a frame counts as large output of its own, if it is not released
-	// sooner. By then it, or what an adapter made of it, is counted by an outbox.
-	handOverTime = time.Second
-)
+// handOverTime is how long a frame counts as large output of its own, if it is not released
+// sooner. By then it, or what an adapter made of it, is counted by an outbox.
+const handOverTime = time.Second
 
-// gate makes the checks and charges of pass one step.
-var gate sync.Mutex
+var errUnread = wire.Errorf(wire.Busy, "for %v, clients that read slowly have held all the memory for messages on their way out", limit.OutputWait)
 
 // pass calls produce once the process has room for a frame with a message of size bytes. Without
-// that, every receiver that does not read would hold its own copy of a largest message.
+// that, every receiver that does not read would hold its own copy.
 func (b *Broker) pass(size int, produce func() (*buffer.Buffer, error)) (frame *buffer.Buffer, err error) {
 	defer func() { b.noteDamage(err) }()
-	if size <= buffer.LargeBytes {
+	if size <= memory.AssuredBytes {
 		return b.counters.deliver(produce())
 	}
-	for waited := time.Duration(0); !b.takeLarge(size); waited += gatePoll {
-		if waited > limit.LargeMessageWait {
-			return nil, wire.Errorf(wire.Busy, "for %v, clients that read slowly have held all the memory for large messages", limit.LargeMessageWait)
-		}
-		select {
-		case <-b.draining:
-			return nil, errClosing
-		case <-time.After(gatePoll):
-		}
+	if !b.budgets.AwaitOutput(b.draining, limit.OutputWait) {
+		return nil, b.noRoomForOutput()
+	}
+	if size <= buffer.LargeBytes {
+		b.budgets.Streams.Take(size) // while it is read, or a crowd would all find the same room
+		defer b.budgets.Streams.Give(size)
+		return b.counters.deliver(produce())
+	}
+	if !b.budgets.AwaitLarge(b.draining, limit.OutputWait, size) {
+		return nil, b.noRoomForOutput()
 	}
 	give := sync.OnceFunc(func() { buffer.CountOutput(size, -1) })
 	frame, err = b.counters.deliver(produce())
@@ -48,14 +46,13 @@ func (b *Broker) pass(size int, produce func() (*buffer.Buffer, error)) (frame *
 	return frame, err
 }
 
-func (b *Broker) takeLarge(size int) bool {
-	gate.Lock()
-	defer gate.Unlock()
-	if held := buffer.LargeOutput(); held > 0 && held+int64(size) > 2*b.budgets.frames.Limit() {
-		return false
+func (b *Broker) noRoomForOutput() error {
+	select {
+	case <-b.draining:
+		return errClosing
+	default:
+		return errUnread
 	}
-	buffer.CountOutput(size, 1)
-	return true
 }
 
 // gated is a flow as the broker gives it out.
@@ -65,5 +62,9 @@ type gated struct {
 }
 
 func (g gated) Next(maxBytes int) (*buffer.Buffer, error) {
-	return g.broker.pass(g.Upcoming(), func() (*buffer.Buffer, error) { return g.Source.Next(maxBytes) })
+	size := g.Upcoming()
+	if size <= memory.AssuredBytes && g.broker.budgets.OutputFull() {
+		maxBytes = min(maxBytes, memory.AssuredBytes) // since it will not wait
+	}
+	return g.broker.pass(size, func() (*buffer.Buffer, error) { return g.Source.Next(maxBytes) })
 }

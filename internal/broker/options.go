@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/live"
+	"github.com/sluicemq/sluice/internal/memory"
 )
 
 const (
@@ -79,8 +80,9 @@ func (o *Options) complete() error {
 	return nil
 }
 
-// budgets divide the memory that the journal's images leave.
+// budgets are the shares of memory, and those that a broker uses most by its own names.
 type budgets struct {
+	*memory.Shares
 	live                     *live.Pool
 	frames, sinks, readAhead *buffer.Budget
 }
@@ -88,11 +90,6 @@ type budgets struct {
 func (o *Options) budgets() budgets { return o.Shared.budgets }
 
 func (o *Options) newBudgets() budgets {
-	rest := o.MemoryBytes - min((maxClosedForPublish+1)*int64(o.JournalFileBytes), o.MemoryBytes/2)
-	return budgets{
-		live:      live.NewPool(rest / 8 * 3),
-		readAhead: buffer.NewBudget(rest / 4),
-		frames:    buffer.NewBudget(max(rest/4, 2*int64(o.MaxMessageBytes+limit.FrameSlackBytes))),
-		sinks:     buffer.NewBudget(rest / 8 * 3),
-	}
+	shares := memory.Divide(o.MemoryBytes, (maxClosedForPublish+1)*int64(o.JournalFileBytes), int64(o.MaxMessageBytes+limit.FrameSlackBytes))
+	return budgets{Shares: shares, live: live.NewPool(shares.Live), readAhead: shares.ReadAhead, frames: shares.Input, sinks: shares.Sinks}
 }

@@ -107,7 +107,9 @@ func (b *Broker) accepting() error {
 func (b *Broker) waitForRoom(maxClosed int) error {
 	p := &b.pipeline
 	full := func() bool {
-		return b.accepting() == nil && (len(p.closed) >= maxClosed || p.memoryBytes > b.budgets.sinks.Limit()/8)
+		// Images are what publishers can give back soonest, when connections need the memory.
+		borrowed := maxClosed <= maxClosedForPublish && len(p.closed) > 0 && journal.TooMany(b.budgets.Images)
+		return b.accepting() == nil && (len(p.closed) >= maxClosed || borrowed || p.memoryBytes > b.budgets.sinks.Limit()/8)
 	}
 	if !full() {
 		return b.accepting()

@@ -90,7 +90,7 @@ func (b *Broker) openFiles(at progress) (recovered journal.Recovered, err error)
 	if b.store, err = segment.Open(o.Disk, b.state, o.JournalFileBytes); err != nil {
 		return recovered, err
 	}
-	b.journal, recovered, err = journal.Open(journal.Options{Disk: o.Disk, FileBytes: o.firstFileBytes(), Generation: at.generation, Index: at.index})
+	b.journal, recovered, err = journal.Open(journal.Options{Disk: o.Disk, FileBytes: o.firstFileBytes(), Generation: at.generation, Index: at.index, Memory: b.budgets.Images})
 	if err == nil && at.generation == 0 {
 		if err = b.state.Commit(state.Changes{progressKey: progress{generation: 1}.encode()}); err != nil {
 			err = errors.Join(err, b.journal.Close())

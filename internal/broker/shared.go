@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/memory"
 )
 
 // Shared is what the brokers of one process and one disk have in common: the memory budget, the free
@@ -50,6 +51,12 @@ func (s *Shared) join(o *Options) {
 
 // FrameBudget returns the share of memory for adapters' input and output, once a broker has opened.
 func (s *Shared) FrameBudget() *buffer.Budget { return s.budgets.frames }
+
+// Memory returns all the shares, once a broker has opened.
+func (s *Shared) Memory() *memory.Shares { return s.budgets.Shares }
+
+// Memory is that of the broker's Shared.
+func (b *Broker) Memory() *memory.Shares { return b.budgets.Shares }
 
 // A journal file's image is memory, and a busy broker has several. So that many brokers need no more
 // than one, a Small one starts with small files, which grow while they fill quickly. All that have

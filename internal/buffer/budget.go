@@ -6,15 +6,21 @@ import "sync/atomic"
 // user decides whether to wait, drop or refuse.
 type Budget struct {
 	limit int64
-	used  atomic.Int64
+	used  *atomic.Int64
+
+	pool    *Pool // set if the limit depends on other budgets
+	least   int64
+	lasting bool
 }
 
 // NewBudget returns a budget of limit bytes.
-func NewBudget(limit int64) *Budget { return &Budget{limit: limit} }
+func NewBudget(limit int64) *Budget {
+	return &Budget{limit: limit, least: limit, used: new(atomic.Int64)}
+}
 
 // TryTake charges size bytes if they fit.
 func (b *Budget) TryTake(size int) bool {
-	if b.used.Add(int64(size)) > b.limit {
+	if b.Take(size); b.Beyond(1, 1) {
 		b.Give(size)
 		return false
 	}
@@ -30,5 +36,16 @@ func (b *Budget) Give(size int) { b.used.Add(-int64(size)) }
 // Used returns the bytes charged.
 func (b *Budget) Used() int64 { return b.used.Load() }
 
-// Limit returns the size of the budget.
-func (b *Budget) Limit() int64 { return b.limit }
+// Limit returns the size of the budget, which in a Pool can change.
+func (b *Budget) Limit() int64 {
+	if b.pool == nil {
+		return b.limit
+	}
+	return min(max(b.pool.leftFor(b), b.least), b.limit)
+}
+
+// Beyond reports whether more than some parts of the limit are in use. It is cheap while little is.
+func (b *Budget) Beyond(parts, of int64) bool {
+	used := b.Used()
+	return used > b.least/of*parts && used > b.Limit()/of*parts
+}

@@ -50,15 +50,20 @@ func (b *Buffer) Grow(extra int) {
 	other.Release()
 }
 
+// TakeOver calls OnRelease early, for an owner who accounts for the buffer from now on.
+func (b *Buffer) TakeOver() {
+	if b.OnRelease != nil {
+		b.OnRelease()
+		b.OnRelease = nil
+	}
+}
+
 // Release gives the buffer back. Neither it nor its bytes may be used afterwards. b may be nil.
 func (b *Buffer) Release() {
 	if b == nil {
 		return
 	}
-	if b.OnRelease != nil {
-		b.OnRelease()
-		b.OnRelease = nil
-	}
+	b.TakeOver()
 	if size := cap(b.B); size <= 1<<largestClass && size == Capacity(size) {
 		b.B = b.B[:0]
 		pools[class(size)].Put(b)

@@ -50,6 +50,7 @@ at once, which loses nothing that was acknowledged. SIGHUP reloads TLS.`,
 			options.Logger = options.Logger.With("node", options.Cluster.Node)
 		}
 		options.OnIdle = debug.FreeOSMemory // an idle runtime would keep its garbage for minutes
+		options.LimitRuntime = true
 		for _, warning := range settings.Warnings {
 			options.Logger.Warn(warning)
 		}

@@ -1,6 +1,10 @@
 package disk
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/sluicemq/sluice/internal/buffer"
+)
 
 const hugePage = 2 << 20
 
@@ -25,6 +29,19 @@ func NewRegion(size int) *Region {
 	r := &Region{B: pages[skip : skip+size : skip+size], free: free}
 	if align == hugePage {
 		preferHugePages(r.B)
+	}
+	return r
+}
+
+// ChargeTo has budget, which may be nil, count the region until it is freed.
+func (r *Region) ChargeTo(budget *buffer.Budget) *Region {
+	if budget != nil {
+		size, free := len(r.B), r.free
+		budget.Take(size)
+		r.free = func() {
+			free()
+			budget.Give(size)
+		}
 	}
 	return r
 }

@@ -121,7 +121,11 @@ func (c *connection) awaitRoom() {
 		c.hurryFetches()
 		c.hurryFetches = nil
 	}
-	c.proceed(c.out.AwaitRoom())
+	if c.session != nil && c.session.silence > 0 {
+		c.proceed(c.out.AwaitRoomUnlessSilent(c.session.silence))
+	} else {
+		c.proceed(c.out.AwaitRoom())
+	}
 }
 
 // reserve takes the place of an answer that comes later.

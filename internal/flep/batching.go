@@ -108,9 +108,9 @@ func (c *connection) flushPublishes() {
 func (c *connection) submit(batch publishes, flags wire.BatchFlags, render func(dst, outcomes []byte, err error) []byte) {
 	const usualAnswerBytes = 12
 	held := cap(batch.records.B)
-	c.server.memory.budget.Take(held)
+	c.server.memory.Input.Take(held)
 	c.publishBatch(wire.Batch{Flags: flags, Records: batch.records.B}, batch.count*usualAnswerBytes, render)
-	c.server.memory.budget.Give(held)
+	c.server.memory.Input.Give(held)
 	batch.records.Release()
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/forward"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/outbox"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -90,15 +91,15 @@ func newConnection(s *Server, socket net.Conn, id int64) *connection {
 	ctx, cancel := context.WithCancel(s.closing)
 	c := &connection{
 		server: s, socket: socket, id: id, ctx: ctx, cancel: cancel,
-		in:     input{socket: socket, memory: &s.memory, readBytes: minReadBytes},
+		in:     input{socket: socket, patience: s.options.TransferTimeout, readBytes: minReadBytes},
 		parser: parser{maxBytes: s.batchBytes + envelopeBytes},
 	}
 	c.reading, c.endReading = context.WithCancel(ctx)
+	c.in.account = s.memory.Intake.Open(c.interruptRead)
 	c.in.readIdle = idleReader(&c.in)
 	c.flows.emptied = make(chan struct{}, 1)
 	c.out = outbox.New(socket, outbox.Options{
-		Budget:       s.memory.budget,
-		StreamBudget: s.streamBudget,
+		Memory:       s.memory,
 		WriteTimeout: s.options.TransferTimeout,
 		TryWrite:     tryWriter(socket),
 		Abort: func(cause error) {
@@ -137,6 +138,7 @@ func (c *connection) serve() {
 		c.deleteTemporaryQueues()
 	}
 	c.in.release()
+	c.in.account.Close()
 	c.dropTransaction()
 	c.finish(cause)
 
@@ -239,7 +241,7 @@ func (c *connection) readMore() error {
 		return wire.Errorf(wire.Timeout, "the rest of the command did not arrive in time")
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return errIdle
-	case errors.Is(err, io.EOF):
+	case errors.Is(err, io.EOF), errors.Is(err, memory.ErrUnsent):
 		return err
 	default:
 		c.out.Fail(err)

@@ -79,7 +79,7 @@ func TestOversizedInputIsSkipped(t *testing.T) {
 	c.send("PUSH a " + strings.Repeat("x", most) + "\nPUSH a " + strings.Repeat("x", most+1) + "\n")
 	c.send("PUSH a " + strings.Repeat("x", 8<<20))
 	c.expect(":0", "-TOOLARGE the message is 1025 bytes; the limit is 1024", "-TOOLARGE the line…")
-	if used := n.memory.budget.Used(); used > 2*maxReadBytes {
+	if used := n.memory.Input.Used(); used > 2*maxReadBytes {
 		t.Errorf("%d bytes are held for a refused line", used)
 	}
 	c.send("\n" + array("PUSH", "a", huge, "ID", huge) + array(strings.Split(strings.Repeat("PING ", 5000), " ")...))
@@ -98,7 +98,7 @@ func TestDeclaredLengthIsNotAllocated(t *testing.T) {
 		c.send("PING\n*3\r\n$4\r\nPUSH\r\n$1\r\na\r\n$16000000\r\n" + strings.Repeat("x", 2000))
 		c.expect("+PONG")
 	}
-	if used := n.memory.budget.Used(); used > 20*32<<10 {
+	if used := n.memory.Input.Used(); used > 20*32<<10 {
 		t.Errorf("%d bytes are held", used)
 	}
 }
@@ -114,8 +114,9 @@ func TestLargestMessage(t *testing.T) {
 func TestHalfReadFramesDoNotDeadlock(t *testing.T) {
 	const size = 2 << 20
 	n := startWith(t, Options{}, broker.Options{MaxMessageBytes: size, MemoryBytes: limit.MinMemory})
+	n.memory.Stall = patience
 	message := array("PUSH", "a", strings.Repeat("x", size))
-	clients := make([]*client, n.memory.budget.Limit()/size*2+4)
+	clients := make([]*client, n.memory.Input.Limit()/size*2+4)
 	resume := make(chan struct{})
 	var senders sync.WaitGroup
 	for i := range clients {
@@ -126,7 +127,7 @@ func TestHalfReadFramesDoNotDeadlock(t *testing.T) {
 			must(io.WriteString(clients[i], message[size-1000:]))
 		})
 	}
-	eventually(t, "the budget is overdrawn", func() bool { return len(n.memory.overdraft) > 0 })
+	eventually(t, "the budget is overdrawn", n.memory.Intake.Overdrawn)
 	n.dial().script("> PUSH small " + strings.Repeat("x", 100_000) + "\n:0")
 	close(resume)
 	for _, c := range clients {
@@ -163,7 +164,7 @@ func TestIdleConnectionsAreCheap(t *testing.T) {
 		c.read()
 	}
 	eventually(t, "each holds one goroutine and at most the least buffer", func() bool {
-		return runtime.NumGoroutine() <= before+count && n.memory.budget.Used() <= count*minReadBytes
+		return runtime.NumGoroutine() <= before+count && n.memory.Input.Used() <= count*minReadBytes
 	})
 }
 
@@ -183,7 +184,7 @@ func TestClientThatNeverReadsIsCutOff(t *testing.T) {
 	c.script("> PING\n+PONG")
 	c.send(strings.Repeat("PICK a 0\n", 5000))
 	eventually(t, "it is cut off", func() bool {
-		if used := n.memory.budget.Used(); used > limit.PendingAnswerBytes+1<<20 {
+		if used := n.memory.Answers.Used(); used > limit.PendingAnswerBytes+1<<20 {
 			t.Fatalf("%d bytes are held", used)
 		}
 		other.script("> PING\n+PONG")
@@ -200,7 +201,7 @@ func TestSuspendedSubscribers(t *testing.T) {
 	count := publisher.flood("PUSH", "a")
 	publisher.script("> PUSH a last\n:…")
 	n.awaitConnections(3) // although strict has read nothing
-	if used := n.memory.budget.Used(); used > 64<<10 {
+	if used := n.memory.Input.Used(); used > 64<<10 {
 		t.Errorf("suspended subscribers hold %d bytes of the memory for input", used)
 	}
 

@@ -96,6 +96,10 @@ func (f *fetcher) fetch(ctx context.Context, s style, count int64, maxBytes int)
 			taken++
 		}
 	}
+	if rest := f.cursor; f.frame != nil && !rest.Next() && rest.Err() == nil {
+		f.frame.Release() // or an idle poller would keep its last message, however large
+		f.frame, f.cursor = nil, wire.Cursor{}
+	}
 	if taken+lost == 0 && f.err != nil && !errors.Is(f.err, io.EOF) {
 		answer.Release()
 		return nil, f.err

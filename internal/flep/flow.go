@@ -70,10 +70,11 @@ func (s *flowSet) filter(keep func(*flow) bool) (flows []*flow) {
 }
 
 func (c *connection) checkFlowLimit() error {
-	if c.flows.count()+len(c.polls) >= limit.FlowsPerConnection {
+	count := c.flows.count() + len(c.polls)
+	if count >= limit.FlowsPerConnection {
 		return wire.Errorf(wire.Limit, "the connection has its limit of %d subscriptions and readers", limit.FlowsPerConnection)
 	}
-	return nil
+	return c.server.memory.CheckFlows(count)
 }
 
 // openPlainFlow is openFlow for a command that gives no id and no window.

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/memory/memorytest"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/node/nodetest"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -47,7 +48,7 @@ func startWith(t testing.TB, options Options, brokerOptions broker.Options) *rig
 	n.shutDown = sync.OnceFunc(func() {
 		b.Drain()
 		n.Close()
-		if used := b.FrameBudget().Used() + n.streamBudget.Used() + n.lobby.budget.Used(); used != 0 {
+		if used := memorytest.Held(n.memory) + n.lobby.Used(); used != 0 {
 			t.Errorf("%d bytes are still charged", used)
 		}
 		if err := opened.Close(); err != nil {

@@ -141,9 +141,9 @@ func (c *connection) request(args *arguments) error {
 		return err
 	}
 	s, topic, attributes, payload := c.style, string(m.Topic), m.Attributes, bytes.Clone(m.Payload)
-	c.server.memory.budget.Take(len(payload))
+	c.server.memory.Input.Take(len(payload))
 	c.answerLater(timeout, func(ctx context.Context) (*buffer.Buffer, error) {
-		defer c.server.memory.budget.Give(len(payload))
+		defer c.server.memory.Input.Give(len(payload))
 		frame, err := c.broker.Request(ctx, topic, attributes, payload)
 		if err != nil {
 			if c.ctx.Err() != nil && c.broker.Err() == nil {

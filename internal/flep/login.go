@@ -58,7 +58,8 @@ func (c *connection) greet() {
 func (c *connection) becomeStranger() {
 	c.loginBy, c.commandsLeft = time.Now().Add(c.server.options.LoginTimeout), limit.LoginCommands
 	c.parser.maxBytes = limit.LoginFrameBytes
-	c.in.chargeTo(&c.server.lobby)
+	c.in.account.MoveTo(c.server.lobby)
+	c.in.patience = c.server.options.LoginTimeout
 }
 
 // screen counts a stranger's command, and returns the error to answer it with. failure is the one
@@ -133,7 +134,8 @@ func (c *connection) logIn(l node.Login) error {
 	c.broker = session
 	c.visitor = visitor{login: l, unwatch: session.AfterEnd(func() { c.withdraw(session.Err()) })}
 	c.parser.maxBytes = c.server.batchBytes + envelopeBytes
-	c.in.chargeTo(&c.server.memory)
+	c.in.account.MoveTo(c.server.memory.Intake)
+	c.in.patience = c.server.options.TransferTimeout
 	return nil
 }
 

@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/sluicemq/sluice/internal/memory"
 )
 
 const (
@@ -19,13 +21,15 @@ const (
 // seen only behind all that came before it. The reader owns it; closing the socket stops it.
 type lookAhead struct {
 	net.Conn
-	ended func(cause error)
+	ended  func(cause error)
+	memory *memory.Intake // is charged for data beyond the first read
 
 	mu      sync.Mutex // covers the rest
 	changed sync.Cond
 	wanted  bool
 	running bool
 	data    []byte
+	charged int
 	err     error
 }
 
@@ -50,7 +54,7 @@ func (c *connection) awaitWaiting() {
 func (c *connection) lookAhead() *lookAhead {
 	ahead, ok := c.in.socket.(*lookAhead)
 	if !ok {
-		ahead = &lookAhead{Conn: c.socket, ended: func(cause error) {
+		ahead = &lookAhead{Conn: c.socket, memory: c.server.memory.Intake, ended: func(cause error) {
 			if c.inputEnded(cause); !errors.Is(cause, io.EOF) {
 				c.out.Fail(cause)
 			}
@@ -74,7 +78,7 @@ func (a *lookAhead) run() {
 	chunk := make([]byte, minReadBytes)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for a.wanted && len(a.data) < lookAheadBytes && a.err == nil {
+	for a.wanted && len(a.data) < lookAheadBytes && a.err == nil && a.charge() {
 		a.mu.Unlock()
 		size, err := a.Conn.Read(chunk)
 		late := errors.Is(err, os.ErrDeadlineExceeded) // if that still holds, the reader finds out for itself
@@ -91,6 +95,23 @@ func (a *lookAhead) run() {
 	a.changed.Broadcast()
 }
 
+func (a *lookAhead) charge() bool {
+	more := max(cap(a.data)-a.charged, 0)
+	if len(a.data) <= minReadBytes || more == 0 {
+		return true
+	}
+	taken := a.memory.TakeSpare(more)
+	if taken {
+		a.charged += more
+	}
+	return taken
+}
+
+func (a *lookAhead) drop() {
+	a.memory.Give(a.charged)
+	a.data, a.charged = nil, 0
+}
+
 // Read returns what was read ahead before it turns to the socket.
 func (a *lookAhead) Read(b []byte) (int, error) {
 	a.mu.Lock()
@@ -99,7 +120,7 @@ func (a *lookAhead) Read(b []byte) (int, error) {
 	}
 	size, err := copy(b, a.data), a.err
 	if a.data = a.data[size:]; len(a.data) == 0 {
-		a.data = nil
+		a.drop()
 	}
 	a.mu.Unlock()
 	switch {
@@ -118,4 +139,5 @@ func (a *lookAhead) await() {
 	for a.running {
 		a.changed.Wait()
 	}
+	a.drop()
 }

@@ -15,7 +15,9 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -40,12 +42,12 @@ var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
 // Server serves FLEP connections for a node, which it does not own. It is safe for concurrent
 // use, and Close stops it.
 type Server struct {
-	node         *node.Node
-	options      Options
-	commands     table
-	memory       inputMemory
-	lobby        inputMemory // in place of memory, for connections that have yet to log in
-	streamBudget *buffer.Budget
+	node     *node.Node
+	options  Options
+	commands table
+	memory   *memory.Shares
+	lobby    *memory.Intake // for the input of connections that have yet to log in
+	door     *memory.Door
 
 	messageBytes, batchBytes int // the largest of each
 
@@ -71,9 +73,9 @@ func NewServer(n *node.Node, options Options) *Server {
 		node:         n,
 		options:      options,
 		commands:     newTable(allCommands()),
-		memory:       inputMemory{n.FrameBudget(), make(chan struct{}, 1), options.TransferTimeout},
-		lobby:        inputMemory{buffer.NewBudget(limit.LobbyBytes), make(chan struct{}, 1), options.LoginTimeout},
-		streamBudget: buffer.NewBudget(n.FrameBudget().Limit()),
+		memory:       n.Memory(),
+		lobby:        n.Memory().NewIntake(buffer.NewBudget(limit.LobbyBytes), false),
+		door:         n.Memory().NewDoor(),
 		messageBytes: n.MaxMessageBytes(),
 		batchBytes:   n.MaxMessageBytes() + limit.FrameSlackBytes,
 		connections:  make(map[*connection]struct{}),
@@ -151,6 +153,10 @@ func (s *Server) admit(socket net.Conn, g greeted) error {
 	if len(s.connections) >= s.options.MaxConnections {
 		return wire.Errorf(wire.Limit, "the broker has its limit of %d connections", s.options.MaxConnections)
 	}
+	cost := limit.ConnectionBytes + secure.Cost(socket)
+	if err := s.door.Enter(cost); err != nil {
+		return err
+	}
 	s.lastID++
 	c := newConnection(s, socket, s.lastID)
 	if c.login, c.style.resp3 = g.Login, g.RESP3; g.Name != "" {
@@ -159,6 +165,7 @@ func (s *Server) admit(socket net.Conn, g greeted) error {
 	s.connections[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve()
+		s.door.Leave(cost)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.connections, c)

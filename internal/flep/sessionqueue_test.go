@@ -114,7 +114,7 @@ func TestConsumerEndsWhileItsWriterIsStuck(t *testing.T) {
 	count := n.dial().flood("QUEUE.SEND", "q")
 	c := n.session("")
 	c.bind(count)
-	eventually(t, "a write is under way", func() bool { return n.streamBudget.Used() > 0 })
+	eventually(t, "a write is under way", func() bool { return n.memory.Streams.Used()+n.memory.Large.Used() > 0 })
 	c.closeWrite()
 	n.awaitQueue(int64(count), 0, 0)
 }
@@ -137,7 +137,7 @@ func TestNothingWaitsForATake(t *testing.T) {
 func TestAnswersThatPileUpEndATake(t *testing.T) {
 	n := start(t)
 	c := n.session("")
-	budget := n.broker.FrameBudget()
+	budget := n.memory.Answers
 	short := int(budget.Limit()) / 8 * 7
 	budget.Take(short)
 	defer budget.Give(short)

@@ -57,8 +57,8 @@ func (c *connection) chargeTransaction(size int) error {
 	}
 	// Open transactions have no deadline, so they must leave memory for everybody's input.
 	if t.charged+size <= minReadBytes {
-		c.server.memory.budget.Take(size)
-	} else if !c.in.spare(size) {
+		c.server.memory.Input.Take(size)
+	} else if !c.server.memory.Intake.TakeSpare(size) {
 		return wire.Errorf(wire.Busy, "there is no memory for the transaction now")
 	}
 	t.charged += size
@@ -120,7 +120,7 @@ func (c *connection) exec(args *arguments) error {
 		return wire.Errorf(wire.Aborted, "nothing was done, because a command was refused: %v", t.spoiled)
 	}
 	c.transaction = nil
-	defer c.server.memory.budget.Give(t.charged)
+	defer c.server.memory.Input.Give(t.charged)
 	if t.publishes.count > 0 {
 		c.awaitWaiting()
 		c.submit(t.publishes, wire.Atomic, t.publishes.appendAtomicAnswer)
@@ -164,7 +164,7 @@ func (c *connection) discard(args *arguments) error {
 
 func (c *connection) dropTransaction() {
 	if t := c.transaction; t != nil {
-		c.server.memory.budget.Give(t.charged)
+		c.server.memory.Input.Give(t.charged)
 		t.publishes.records.Release()
 		c.transaction = nil
 	}

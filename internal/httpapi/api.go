@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/broker"
-	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/web"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -40,11 +40,10 @@ var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
 // Handler serves the API for a node, which it does not own. It checks neither Origin nor Host. It
 // is safe for concurrent use, and runs nothing outside ServeHTTP.
 type Handler struct {
-	node         *node.Node
-	options      Options
-	routes       []route
-	overdraft    chan struct{} // holds a token while one call may exceed the frame budget
-	streamBudget *buffer.Budget
+	node    *node.Node
+	options Options
+	routes  []route
+	memory  *memory.Shares
 
 	closing context.Context
 	stop    context.CancelFunc
@@ -76,11 +75,10 @@ func New(n *node.Node, options Options) *Handler {
 	options.MemoryWait = cmp.Or(options.MemoryWait, limit.HTTPMemoryWait)
 	options.Keepalive = cmp.Or(options.Keepalive, limit.EventKeepalive)
 	h := &Handler{
-		node:         n,
-		options:      options,
-		routes:       allRoutes(),
-		overdraft:    make(chan struct{}, 1),
-		streamBudget: buffer.NewBudget(n.FrameBudget().Limit()),
+		node:    n,
+		options: options,
+		routes:  allRoutes(),
+		memory:  n.Memory(),
 	}
 	h.closing, h.stop = context.WithCancel(context.Background())
 	return h

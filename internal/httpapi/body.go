@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -44,7 +45,8 @@ func (c *call) readBody(headroom, maxBytes int) ([]byte, error) {
 	began, full := time.Now(), headroom+most+1 // one more, to see the end or the excess
 	c.body = buffer.Get(min(headroom+firstBodyBytes, full))
 	c.body.B = c.body.B[:headroom]
-	c.charge(cap(c.body.B))
+	c.openAccount()
+	c.account.Take(cap(c.body.B))
 	for {
 		if len(c.body.B) == cap(c.body.B) {
 			if err := c.growBody(min(4*cap(c.body.B), full)); err != nil {
@@ -53,7 +55,7 @@ func (c *call) readBody(headroom, maxBytes int) ([]byte, error) {
 		}
 		b := c.body.B
 		c.socket.SetReadDeadline(began.Add(limit.TransferTime(c.options.TransferTimeout, len(b))))
-		size, err := c.r.Body.Read(b[len(b):cap(b)])
+		size, err := c.account.Read(true, func() (int, error) { return c.r.Body.Read(b[len(b):cap(b)]) })
 		c.body.B = b[:len(b)+size]
 		switch got := len(c.body.B) - headroom; {
 		case got > maxBytes:
@@ -64,6 +66,8 @@ func (c *call) readBody(headroom, maxBytes int) ([]byte, error) {
 			return c.body.B, nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return nil, wire.Errorf(wire.Timeout, "the body stalled after %d bytes; nothing was done", got)
+		case errors.Is(err, memory.ErrUnsent):
+			return nil, err
 		case err != nil:
 			return nil, wire.Errorf(wire.Protocol, "the body broke off after %d bytes: %v", got, err)
 		}
@@ -71,11 +75,12 @@ func (c *call) readBody(headroom, maxBytes int) ([]byte, error) {
 }
 
 func (c *call) growBody(size int) error {
-	if err := c.awaitCharge(buffer.Capacity(size) - cap(c.body.B)); err != nil {
+	if err := c.account.Await(c.closing.Done(), c.options.MemoryWait, buffer.Capacity(size)); err != nil {
 		return err
 	}
 	larger := buffer.Get(size)
 	larger.B = append(larger.B, c.body.B...)
+	c.account.Give(cap(c.body.B))
 	c.body.Release()
 	c.body = larger
 	return nil

@@ -42,7 +42,8 @@ func (c *call) cacheOptions(watch bool) wire.CacheOptions {
 }
 
 func (c *call) watchCache() error {
-	return c.stream(new(renderer).appendEvents, func(_ *buffer.Buffer, wake func()) (broker.Flow, error) {
+	r := new(renderer)
+	return c.stream(r, r.appendEvents, func(_ *buffer.Buffer, wake func()) (broker.Flow, error) {
 		return c.broker.ReadCache(c.cacheOptions(true), wake)
 	})
 }

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/msgjson"
 	"github.com/sluicemq/sluice/internal/node"
 )
@@ -34,9 +36,9 @@ type call struct {
 	answered bool
 	waited   bool
 
-	body      *buffer.Buffer
-	charged   int // to the frame budget
-	overdrawn bool
+	body     *buffer.Buffer
+	account  *memory.Account // of the body
+	deferred bool            // as in msgjson.Writer, of the answer
 }
 
 // waiting returns a context that ends after wait, when the client goes, when the session is
@@ -63,15 +65,20 @@ func (c *call) answer(status int, contentType string, body []byte) error {
 		return c.broker.Err()
 	}
 	c.answered = true
-	// While clients are slow to read, pages shrink and the broker holds large messages back.
-	c.charge(len(body))
-	buffer.CountOutput(len(body), 1)
-	defer buffer.CountOutput(len(body), -1)
-	c.allowWrite(len(body))
+	var w io.Writer = c.w
+	var size counter
+	_ = writeText(&size, body, c.deferred) // counting cannot fail
+	c.allowWrite(int(size))
+	if len(body) > memory.AssuredBytes {
+		// While clients are slow to read, pages shrink and the broker holds messages back.
+		write := c.memory.BeginWrite(body, 0, func() { c.socket.SetWriteDeadline(time.Unix(1, 0)) })
+		defer write.End()
+		w = stepWriter{w, write.Progress}
+	}
 	c.w.Header().Set("Content-Type", contentType)
-	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	c.w.Header().Set("Content-Length", strconv.Itoa(int(size)))
 	c.w.WriteHeader(status)
-	if _, err := c.w.Write(body); err != nil {
+	if err := writeText(w, body, c.deferred); err != nil {
 		return err
 	}
 	return c.socket.Flush()

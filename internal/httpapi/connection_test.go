@@ -68,7 +68,7 @@ func TestBodiesCostWhatArrives(t *testing.T) {
 	r.expectOn(r.dial("POST /v1/publish?log=a\r\nContent-Length: 999999999999\r\n\r\n"), 413, "TOOLARGE")
 	broken := r.dial("POST /v1/publish?log=a\r\nContent-Length: 1000000\r\n\r\nabc")
 	r.until("the body is charged", func() bool { return budget.Used() > 0 })
-	if used := budget.Used(); used > assuredBytes {
+	if used := budget.Used(); used > 16<<10 {
 		t.Errorf("three bytes cost %d", used)
 	}
 	r.ok(broken.CloseWrite())
@@ -86,11 +86,13 @@ func TestAStalledBodyTimesOut(t *testing.T) {
 func TestShortMemoryLetsOneLargeBodyInAtATime(t *testing.T) {
 	r := newRigWith(t, broker.Options{}, Options{MemoryWait: 20 * time.Millisecond})
 	budget := r.broker.FrameBudget()
-	budget.Take(int(budget.Limit()))
-	defer budget.Give(int(budget.Limit()))
+	r.broker.Memory().Stall = patience
+	others := budget.Limit() / 4 * 5
+	budget.Take(int(others))
+	defer budget.Give(int(others))
 	part := unreadable[:50_000]
 	first := r.dial("POST /v1/publish?log=a\r\nContent-Length: 100000\r\n\r\n%s", part)
-	r.until("it overdraws", func() bool { return budget.Used() > budget.Limit()+int64(len(part)) })
+	r.until("it overdraws", func() bool { return budget.Used() > others+int64(len(part)) })
 	r.expect("POST /v1/publish?log=a", part, 503, "BUSY")
 	r.expect("POST /v1/publish?log=a", "small", 200, `"offset":0`)
 	fmt.Fprint(first, part)

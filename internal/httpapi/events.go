@@ -18,6 +18,9 @@ import (
 // farewellTime is how long a stream has, when the broker ends it, to take its last event.
 const farewellTime = time.Second
 
+// eventSlack is room for the fields of one message, so that a large one is not copied again.
+const eventSlack = 1 << 10
+
 var (
 	eventStream = content{eventsType: object{"type": "string", "description": "Server-sent events. The data of an unnamed one is a Message. " +
 		"The named ones are ready, dropped, gap, reset, complete and failure, and their data is an Event."}}
@@ -69,7 +72,7 @@ func (s *eventSource) Pull(out *outbox.Output, maxBytes int) (more bool, err err
 		return false, nil
 	}
 	defer frame.Release()
-	text, at := buffer.Get(len(frame.B)), wire.NewCursor(frame.B)
+	text, at := buffer.Get(len(frame.B)+eventSlack), wire.NewCursor(frame.B)
 	for at.Next() {
 		s.render(text, &at)
 	}
@@ -92,24 +95,28 @@ func fail(out *outbox.Output, cause error) error {
 
 // flusher sends each write at once.
 type flusher struct {
-	w      http.ResponseWriter
-	socket *http.ResponseController
+	w        http.ResponseWriter
+	socket   *http.ResponseController
+	deferred *bool // as in msgjson.Writer; set and read by the outbox's writer
 }
 
-func (f flusher) Write(b []byte) (int, error) {
-	size, err := f.w.Write(b)
-	if err == nil {
-		err = f.socket.Flush()
+func (f flusher) Write(b []byte) (int, error) { return len(b), f.WriteInSteps(b, func() {}) }
+
+// WriteInSteps implements outbox.Stepper, whose steps could split a character.
+func (f flusher) WriteInSteps(b []byte, progress func()) error {
+	if err := writeText(stepWriter{f.w, progress}, b, *f.deferred); err != nil {
+		return err
 	}
-	return size, err
+	return f.socket.Flush()
 }
 
 // stream answers with events until the flow that open returns fails, the client goes, the session
 // is withdrawn, or the broker shuts down. What open puts in opening comes before the event "ready".
-func (c *call) stream(render func(*buffer.Buffer, *wire.Cursor), open func(opening *buffer.Buffer, wake func()) (broker.Flow, error)) error {
+// r is what render writes messages with.
+func (c *call) stream(r *renderer, render func(*buffer.Buffer, *wire.Cursor), open func(opening *buffer.Buffer, wake func()) (broker.Flow, error)) error {
 	ended := make(chan error, 1)
-	out := outbox.New(flusher{c.w, c.socket}, outbox.Options{
-		Budget: c.broker.FrameBudget(), StreamBudget: c.streamBudget, WriteTimeout: c.options.TransferTimeout,
+	out := outbox.New(flusher{c.w, c.socket, &r.writer.Deferred}, outbox.Options{
+		Memory: c.memory, WriteTimeout: c.options.TransferTimeout,
 		Abort: func(cause error) {
 			c.socket.SetWriteDeadline(time.Unix(1, 0))
 			ended <- cause
@@ -126,6 +133,7 @@ func (c *call) stream(render func(*buffer.Buffer, *wire.Cursor), open func(openi
 	}
 	if err != nil {
 		opening.Release()
+		c.memory.Forget(out)
 		return err
 	}
 	c.answered = true

@@ -21,6 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/memory/memorytest"
 	"github.com/sluicemq/sluice/internal/node/nodetest"
 	"github.com/sluicemq/sluice/internal/web"
 )
@@ -77,8 +78,8 @@ func newRigOn(t *testing.T, n *nodetest.Node, options Options) *rig {
 	t.Cleanup(func() {
 		r.shutDown()
 		r.client.CloseIdleConnections()
-		if used := r.node.FrameBudget().Used() + api.streamBudget.Used(); used != 0 || len(api.overdraft) > 0 {
-			t.Errorf("%d bytes are still charged, and %d overdrafts", used, len(api.overdraft))
+		if used := memorytest.Held(api.memory); used != 0 {
+			t.Errorf("%d bytes are still charged", used)
 		}
 	})
 	r.document = r.loadDocument()

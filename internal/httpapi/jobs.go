@@ -76,5 +76,5 @@ func (c *call) watchJob() error {
 		}
 		text.B = append(msgjson.AppendLine(append(text.B, "data: "...), object), "\n\n"...)
 	}
-	return c.stream(render, func(_ *buffer.Buffer, wake func()) (broker.Flow, error) { return c.broker.WatchJob(c.text("id"), wake) })
+	return c.stream(new(renderer), render, func(_ *buffer.Buffer, wake func()) (broker.Flow, error) { return c.broker.WatchJob(c.text("id"), wake) })
 }

@@ -37,7 +37,8 @@ func (c *call) subscribe() error {
 		Overflow:    valueOr(c, "overflow", wire.OverflowDrop),
 		BufferBytes: int(min(c.number("buffer", 0), math.MaxInt32)),
 	}
-	return c.stream(new(renderer).appendEvents, func(_ *buffer.Buffer, wake func()) (broker.Flow, error) {
+	r := new(renderer)
+	return c.stream(r, r.appendEvents, func(_ *buffer.Buffer, wake func()) (broker.Flow, error) {
 		return c.broker.Subscribe(options, wake)
 	})
 }

@@ -32,7 +32,7 @@ func (c *call) followLog() error {
 	}
 	options.Follow = true
 	events := &logEvents{renderer: renderer{stored: true}}
-	return c.stream(events.append, func(opening *buffer.Buffer, wake func()) (broker.Flow, error) {
+	return c.stream(&events.renderer, events.append, func(opening *buffer.Buffer, wake func()) (broker.Flow, error) {
 		source, start, err := c.broker.ReadLog(options, wake)
 		if err != nil {
 			return nil, err

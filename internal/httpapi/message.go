@@ -45,6 +45,7 @@ func (r *renderer) append(text *buffer.Buffer, at *wire.Cursor) {
 	}
 	const fieldBytes = 256
 	text.Grow(fieldBytes + len(at.Topic) + len(at.Attributes) + len(at.Payload))
+	r.writer.Defer = true
 	text.B = r.writer.Append(text.B, m)
 	// An idle stream must not keep the frame alive.
 	clear(m.Headers)
@@ -53,7 +54,7 @@ func (r *renderer) append(text *buffer.Buffer, at *wire.Cursor) {
 
 // answerMessage answers with the first message of frame, which is handed over.
 func (c *call) answerMessage(frame *buffer.Buffer, r renderer) error {
-	defer frame.Release()
+	defer func() { frame.Release() }()
 	at := wire.NewCursor(frame.B)
 	if !at.Next() {
 		return cmp.Or[error](at.Err(), wire.Errorf(wire.Internal, "a frame is empty"))
@@ -65,6 +66,7 @@ func (c *call) answerMessage(frame *buffer.Buffer, r renderer) error {
 	text := buffer.Get(0)
 	defer text.Release()
 	r.append(text, &at)
-	text.B = append(text.B, '\n')
+	frame.Release()
+	text.B, frame, c.deferred = append(text.B, '\n'), nil, r.writer.Deferred
 	return c.answer(http.StatusOK, jsonType, text.B)
 }

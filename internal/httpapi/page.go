@@ -66,6 +66,7 @@ func (c *call) answerPage(p *page, rest any) error {
 		p.text.B = append(p.text.B, ',')
 	}
 	p.text.B = append(append(p.text.B, fields[1:]...), '\n')
+	c.deferred = p.renderer.writer.Deferred
 	return c.answer(http.StatusOK, jsonType, p.text.B)
 }
 

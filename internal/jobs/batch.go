@@ -69,10 +69,10 @@ func (b *batch) absorb(other *batch) {
 func (b *batch) grow(extra int) {
 	if b.records == nil {
 		b.records = buffer.Get(extra)
-		b.server.options.Budget.Take(cap(b.records.B))
+		b.server.options.Memory.Input.Take(cap(b.records.B))
 	} else if before := cap(b.records.B); b.size()+extra > before {
 		b.records.Grow(extra)
-		b.server.options.Budget.Take(cap(b.records.B) - before)
+		b.server.options.Memory.Input.Take(cap(b.records.B) - before)
 	}
 }
 
@@ -80,7 +80,7 @@ func (b *batch) size() int  { return len(b.records.B) }
 func (b *batch) full() bool { return b.size() >= batchBytes }
 
 func (b *batch) release() {
-	b.server.options.Budget.Give(cap(b.records.B))
+	b.server.options.Memory.Input.Give(cap(b.records.B))
 	b.records.Release()
 	b.records = nil
 }

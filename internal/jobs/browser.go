@@ -3,7 +3,6 @@ package jobs
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -17,9 +16,8 @@ import (
 // only conn, out and writingSince.
 type browser struct {
 	*peer
-	conn         *ws.Conn
-	out          *outbox.Outbox
-	writingSince atomic.Pointer[time.Time] // nil between writes
+	conn *ws.Conn
+	out  *outbox.Outbox
 
 	prefixes  prefixes
 	watches   map[string]*outbox.Stream // by job
@@ -35,13 +33,10 @@ func (p *peer) serveBrowser() {
 	}
 	b := &browser{peer: p, conn: conn, prefixes: prefixes{}, watches: map[string]*outbox.Stream{}}
 	b.out = outbox.New(b, outbox.Options{
-		Budget:       p.server.options.Budget,
-		StreamBudget: p.server.browsers.budget,
+		Memory:       p.server.options.Memory,
 		WriteTimeout: p.server.options.TransferTimeout,
 		Abort:        func(cause error) { _ = conn.CloseFor(cause) }, // fails only if called again
 	})
-	p.server.browsers.add(b)
-	defer p.server.browsers.remove(b)
 
 	welcome := buffer.Get(0)
 	welcome.B = appendWelcome(welcome.B)
@@ -74,10 +69,11 @@ func (p *peer) upgrade() (*ws.Conn, error) {
 }
 
 // Write is the outbox's way to the client.
-func (b *browser) Write(frames []byte) (int, error) {
-	b.writingSince.Store(new(time.Now()))
-	defer b.writingSince.Store(nil)
-	return b.conn.WriteFrames(frames)
+func (b *browser) Write(frames []byte) (int, error) { return b.conn.WriteFrames(frames) }
+
+// WriteInSteps implements outbox.Stepper.
+func (b *browser) WriteInSteps(frames []byte, progress func()) error {
+	return b.conn.WriteFramesInSteps(frames, progress)
 }
 
 // readMessages runs the client's messages until there is a reason to stop, which it returns.
@@ -170,7 +166,7 @@ func (b *browser) subscribe(topic string) error {
 	}
 	b.server.watchers.Add(1)
 	b.watches[topic] = stream
-	stream.Start(&watch{server: b.server, flow: flow, topic: quote(topic), wake: stream.Wake})
+	stream.Start(&watch{server: b.server, flow: flow, topic: quote(topic)})
 	return nil
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/disk"
+	"github.com/sluicemq/sluice/internal/memory/memorytest"
 )
 
 const patience = 30 * time.Second
@@ -67,8 +68,8 @@ func newRig(t *testing.T, options Options) *rig {
 		r.sessions.Add(1)
 		return testSession{r.broker, r}, nil
 	}
-	if options.Budget == nil {
-		options.Budget = r.broker.FrameBudget()
+	if options.Memory == nil {
+		options.Memory = r.broker.Memory()
 	}
 	if options.ReportBytes == 0 {
 		options.ReportBytes = 1 << 20
@@ -85,8 +86,8 @@ func newRig(t *testing.T, options Options) *rig {
 	r.ServeUDP(socket)
 	t.Cleanup(func() {
 		r.Close()
-		if stats := r.Stats(); r.sessions.Load() != 0 || options.Budget.Used() != 0 || stats.Connections+stats.Watchers+stats.Questions != 0 {
-			t.Errorf("left over: %d sessions, %d bytes, %+v", r.sessions.Load(), options.Budget.Used(), stats)
+		if stats := r.Stats(); r.sessions.Load() != 0 || memorytest.Held(options.Memory) != 0 || stats.Connections+stats.Watchers+stats.Questions != 0 {
+			t.Errorf("left over: %d sessions, %d bytes, %+v", r.sessions.Load(), memorytest.Held(options.Memory), stats)
 		}
 		if err := r.broker.Close(); err != nil {
 			t.Error(err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/forward"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 )
 
 // A peer is what the connections of all ports have in common. The connection's goroutine owns it.
@@ -25,8 +26,10 @@ func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
 	defer end(nil)
 	p := &peer{server: s, port: port, socket: socket, context: ctx}
 	p.in = input{peer: p, read: socket.Read, frameBytes: s.options.ReportBytes, owed: true}
+	interrupt := func() { socket.SetReadDeadline(time.Unix(1, 0)) }
+	p.in.frames = memory.Frames{Account: s.intake.Open(interrupt), BusyBytes: busyBytes}
 	defer p.in.release()
-	defer context.AfterFunc(ctx, func() { socket.SetReadDeadline(time.Unix(1, 0)) })()
+	defer context.AfterFunc(ctx, interrupt)()
 	defer context.AfterFunc(s.cutOff, func() { socket.Close() })()
 	if err := forward.Persist(ctx, p.open); p.session == nil {
 		if err != nil {
@@ -89,7 +92,7 @@ func (p *peer) hangUp() {
 	if socket, ok := p.socket.(interface{ CloseWrite() error }); !ok || socket.CloseWrite() != nil {
 		return
 	}
-	scrap := make([]byte, idleBytes)
+	scrap := make([]byte, memory.IdleBytes)
 	for began := time.Now(); time.Since(began) < p.server.options.TransferTimeout; {
 		if p.readUntil(time.Now().Add(limit.Goodbye)) != nil {
 			return

@@ -24,7 +24,7 @@ type datagramQueue struct {
 
 func (q *datagramQueue) start(s *Server) {
 	q.server, q.changed.L = s, &q.mu
-	q.mostBytes = int(min(limit.DatagramQueueBytes, s.options.Budget.Limit()/4))
+	q.mostBytes = int(min(limit.DatagramQueueBytes, s.options.Memory.Input.Limit()/4))
 	q.running.Go(q.run)
 }
 

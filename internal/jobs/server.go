@@ -14,9 +14,10 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/broker"
-	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	peerport "github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/ws"
 )
@@ -36,8 +37,8 @@ type Session interface {
 type Options struct {
 	// Open makes a session, which the server closes.
 	Open func() (Session, error)
-	// Budget is charged for all that is on its way in or out.
-	Budget *buffer.Budget
+	// Memory is charged for the connections, and for all that is on its way in or out.
+	Memory *memory.Shares
 	// ReportBytes is the size of the largest report or answer.
 	ReportBytes int
 
@@ -84,9 +85,9 @@ type crew struct {
 // and Close stops it.
 type Server struct {
 	options    Options
-	overdraft  chan struct{} // see input.awaitMemory
+	intake     *memory.Intake
+	doors      [portCount]*memory.Door
 	sockets    *ws.Handler
-	browsers   browsers
 	questions  questions
 	datagrams  datagramQueue
 	pathForms  [][]byte
@@ -118,12 +119,14 @@ func NewServer(options Options) *Server {
 	options.MaxConnections = cmp.Or(options.MaxConnections, limit.JobPortConnections)
 	s := &Server{
 		options:    options,
-		overdraft:  make(chan struct{}, 1),
+		intake:     options.Memory.NewIntake(options.Memory.Input, true),
 		sockets:    ws.NewMessageHandler(limit.WAMPMessageBytes, nil),
-		browsers:   browsers{budget: buffer.NewBudget(options.Budget.Limit()), all: map[*browser]struct{}{}},
 		questions:  questions{open: map[uint64]*question{}},
 		pathForms:  pathForms(options.PathPrefix),
 		complaints: newComplaints(options.Logger),
+	}
+	for port := range s.doors {
+		s.doors[port] = options.Memory.NewDoor()
 	}
 	s.reporting.context, s.reporting.stop = context.WithCancelCause(context.Background())
 	s.watching.context, s.watching.stop = context.WithCancelCause(context.Background())
@@ -188,6 +191,10 @@ func (s *Server) admit(port Port, socket net.Conn) error {
 	} else if s.connections[port] >= s.options.MaxConnections {
 		return wire.Errorf(wire.Limit, "the port has its limit of %d connections", s.options.MaxConnections)
 	}
+	cost := limit.JobConnectionBytes + secure.Cost(socket)
+	if err := s.doors[port].Enter(cost); err != nil {
+		return err
+	}
 	s.connections[port]++
 	crew := &s.reporting
 	if port == WebSocket {
@@ -195,6 +202,7 @@ func (s *Server) admit(port Port, socket net.Conn) error {
 	}
 	crew.running.Go(func() {
 		s.serve(crew.context, port, socket)
+		s.doors[port].Leave(cost)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.connections[port]--

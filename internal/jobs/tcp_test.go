@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/memory"
 )
 
 func TestReportEndsByNewlineOrByClosing(t *testing.T) {
@@ -236,8 +236,9 @@ func TestTricklersAreCutOff(t *testing.T) {
 }
 
 func TestUnfinishedReportsStayWithinTheBudget(t *testing.T) {
-	budget := buffer.NewBudget(4 << 20)
-	r := newRig(t, Options{Budget: budget})
+	shares := memory.Divide(16<<20, 0, 0)
+	shares.Stall = time.Hour
+	budget, r := shares.Input, newRig(t, Options{Memory: shares})
 	const crowd = 12
 	start := `{"_uuid":"j","x":"` + strings.Repeat("x", 900<<10)
 	answers, finish := make(chan string, crowd), make(chan struct{})
@@ -251,7 +252,7 @@ func TestUnfinishedReportsStayWithinTheBudget(t *testing.T) {
 			answers <- string(answer)
 		}()
 	}
-	r.await("the budget to fill", func() bool { return len(r.overdraft) > 0 })
+	r.await("the budget to fill", r.intake.Overdrawn)
 	r.report(`{"_uuid":"small"}`)
 	if used := budget.Used(); used > 2*budget.Limit() {
 		t.Errorf("%d bytes are in use", used)

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 )
 
 func TestDatagrams(t *testing.T) {
@@ -67,14 +67,14 @@ func TestDatagramsOutlastAStalledDisk(t *testing.T) {
 }
 
 func TestTheQueueOfDatagramsIsBounded(t *testing.T) {
-	r := newRig(t, Options{Budget: buffer.NewBudget(1 << 20)})
+	r := newRig(t, Options{Memory: memory.Divide(4<<20, 0, 0)})
 	batch := []Datagram{{Payload: fmt.Appendf(nil, `{"_uuid":"j","x":"%060000d"}`, 0)}}
 	var sent uint64
 	r.syncs.Lock()
 	for ; r.Stats().Overflow == 0; sent++ {
 		r.ServeDatagrams(batch)
 	}
-	used := r.options.Budget.Used()
+	used := r.options.Memory.Input.Used()
 	r.syncs.Unlock()
 	r.await("the rest", func() bool { stats := r.Stats(); return stats.Reports+stats.Overflow == sent })
 	if used > 1<<20 {

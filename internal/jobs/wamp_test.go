@@ -9,7 +9,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
 )
 
@@ -63,7 +62,7 @@ func TestLateWatchersSeeNoGapOrRepeat(t *testing.T) {
 func TestAWatcherThatFellBehindGetsANewState(t *testing.T) {
 	r := newRig(t, Options{})
 	p := r.watch("j")
-	for r.browsers.budget.Used() == 0 || r.Stats().Reports < 20 {
+	for r.options.Memory.Streams.Used() == 0 || r.Stats().Reports < 20 {
 		r.report(`{"_uuid":"j","_textarea":"x","_message":"` + strings.Repeat("x", 900<<10) + `"}`)
 	}
 	r.report(`{"_uuid":"j","_status":"complete"}`)
@@ -137,7 +136,11 @@ func (r *rig) stall(message string) {
 }
 
 func TestWatchersThatNeverReadMakeRoom(t *testing.T) {
-	r := newRig(t, Options{Budget: buffer.NewBudget(1 << 20)})
+	r := newRig(t, Options{})
+	streams := r.options.Memory.Streams
+	others := int(streams.Limit()) - 1<<20
+	streams.Take(others)
+	defer streams.Give(others)
 	const stalled = 3
 	for range stalled {
 		r.stall(`[5,"j"]`)
@@ -146,10 +149,8 @@ func TestWatchersThatNeverReadMakeRoom(t *testing.T) {
 	large := `{"_uuid":"j","_message":"` + strings.Repeat("x", 400<<10) + `"}`
 	p := r.watch("other")
 	r.await("one to be cut off", func() bool {
-		if r.browsers.budget.Used() < r.browsers.budget.Limit() {
-			r.report(large)
-		}
-		r.report(`{"_uuid":"other"}`)
+		r.report(large)
+		r.report(`{"_uuid":"other","_message":"` + strings.Repeat("x", 8<<10) + `"}`) // too long to pass without waiting
 		p.event()
 		return r.Stats().Watchers <= stalled
 	})

@@ -3,7 +3,6 @@ package jobs
 import (
 	"bytes"
 	"cmp"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -18,16 +17,11 @@ type watch struct {
 	server *Server
 	flow   broker.Flow
 	topic  []byte // as JSON
-	wake   func()
-	begun  bool // the first state, if there was one, has been sent
+	begun  bool   // the first state, if there was one, has been sent
 }
 
 // Pull implements outbox.Source.
 func (w *watch) Pull(out *outbox.Output, maxBytes int) (more bool, err error) {
-	if !w.server.browsers.haveRoom() {
-		time.AfterFunc(sweepInterval, w.wake)
-		return false, nil
-	}
 	frame, err := w.flow.Next(maxBytes)
 	if frame == nil {
 		return false, err

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/zmtp"
 )
 
@@ -64,7 +65,7 @@ func TestHugeFrameCostsNothing(t *testing.T) {
 	r.send(ZeroMQ, zmtpOpening+"\x02\x00\x00\x00\x00\x30\x00\x00\x00")
 	rest(r.send(ZeroMQ, zmtpOpening+"\x02\x7f\xff\xff\xff\xff\xff\xff\xff"))
 	r.await("both to be counted", func() bool { return r.Stats().TooLarge == 2 })
-	if used := r.options.Budget.Used(); used > 4*idleBytes {
+	if used := r.options.Memory.Input.Used(); used > 4*memory.IdleBytes {
 		t.Errorf("%d bytes are in use", used)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"sort"
 
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -30,6 +31,8 @@ type Options struct {
 	Generation uint64
 	// Index is the LastIndex of the file before it.
 	Index uint64
+	// Memory, if set, is charged for the images.
+	Memory *buffer.Budget
 }
 
 // Recovered is what Open found.
@@ -51,7 +54,7 @@ type recovery struct {
 
 // Open recovers the journal. It changes nothing on disk if it finds damage.
 func Open(o Options) (*Journal, Recovered, error) {
-	j := &Journal{fileBytes: o.FileBytes, spares: &spares{}, lastIndex: o.Index}
+	j := &Journal{fileBytes: o.FileBytes, spares: &spares{memory: o.Memory}, lastIndex: o.Index}
 	j.writer = writer{disk: o.Disk, scratch: disk.NewRegion(disk.BlockSize + prepareBytes)}
 	r := recovery{j: j, scratch: disk.NewRegion(min(readBytes, max(o.FileBytes, disk.BlockSize)))}
 	defer r.scratch.Free()
@@ -123,7 +126,7 @@ func (r *recovery) open(f *File, generation uint64) (err error) {
 // readGroups loads f's good groups into its image, and reports whether the last one ends the file.
 func (r *recovery) readGroups(f *File) (closed bool, err error) {
 	w := &r.j.writer
-	f.image = disk.NewRegion(f.size)
+	f.image = disk.NewRegion(f.size).ChargeTo(r.j.spares.memory)
 	loaded := disk.BlockSize
 	load := func(end int) error {
 		if end <= loaded {

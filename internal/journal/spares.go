@@ -3,6 +3,7 @@ package journal
 import (
 	"sync"
 
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/disk"
 )
 
@@ -11,6 +12,8 @@ const maxSpareFiles = 2
 // spares holds released files and images for reuse: fresh blocks and fresh pages are both dear.
 // It is safe for concurrent use.
 type spares struct {
+	memory *buffer.Budget // of all images; may be nil
+
 	mu     sync.Mutex
 	files  []spareFile
 	images []*disk.Region
@@ -52,15 +55,25 @@ func (s *spares) takeImage(size int) *disk.Region {
 		}
 		image.Free()
 	}
-	return disk.NewRegion(size)
+	return disk.NewRegion(size).ChargeTo(s.memory)
 }
+
+func (s *spares) putImage(image *disk.Region) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.images = append(s.images, image); len(s.images) > 0 && TooMany(s.memory); s.images = s.images[1:] {
+		s.images[0].Free()
+	}
+}
+
+// TooMany reports whether images exceed their share of memory, which may be nil, by more than the
+// small ones of quiet journals add.
+func TooMany(images *buffer.Budget) bool { return images != nil && images.Beyond(9, 8) }
 
 // Release gives back a closed file once a checkpoint covers it. If the checkpoint adopted the file
 // as a segment, only its image comes back. Any goroutine may call it.
 func (j *Journal) Release(f *File, adopted bool) error {
-	j.spares.mu.Lock()
-	j.spares.images = append(j.spares.images, f.image)
-	j.spares.mu.Unlock()
+	j.spares.putImage(f.image)
 	if adopted || j.spares.putFile(spareFile{f.generation, max(f.prepared, f.used)}) {
 		return nil
 	}

@@ -5,6 +5,15 @@ import "time"
 // Connections and their commands.
 const (
 	Connections = 65_536
+	// A port has AssuredConnections, and a connection AssuredFlows, however short memory is.
+	AssuredConnections = 128
+	AssuredFlows       = 4
+	// What each costs the memory budget by being open, without TLS: stacks, structures and least buffers.
+	ConnectionBytes     = 10 << 10
+	HTTPConnectionBytes = 24 << 10
+	JobConnectionBytes  = 16 << 10
+	FlowBytes           = 1 << 10
+
 	// CommandWords bounds the words of one command, its name included.
 	CommandWords = 4_096
 	// DiscardBytes is the largest oversized command that is skipped. Past it the connection closes.
@@ -36,6 +45,8 @@ const (
 	// TransferBytesPerSecond of its size add a second.
 	Transfer               = 30 * time.Second
 	TransferBytesPerSecond = 128 << 10
+	// Stall is how long a client may neither send nor read, while others wait for the memory that it holds.
+	Stall = time.Second
 	// DefaultWait stays below the shortest default read timeout among Redis libraries.
 	DefaultWait  = 2 * time.Second
 	MaxWait      = 5 * time.Minute

@@ -17,8 +17,6 @@ const (
 	// WAMPMessageBytes bounds what a browser sends: its upgrade request, and each message.
 	WAMPMessageBytes = 64 << 10
 	WAMPPrefixes     = 32
-	// StalledWatcher is how long a write to a browser may take while memory for such writes has run out.
-	StalledWatcher = 2 * time.Second
 
 	DefaultQuestionTimeout = time.Minute
 	DefaultJobKeepalive    = 30 * time.Second

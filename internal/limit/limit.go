@@ -67,7 +67,6 @@ const (
 const (
 	DefaultBlock = 5 * time.Second // of a publisher, for a blocking subscription
 	MaxBlock     = time.Minute
-	// LargeMessageWait is a reader's, for memory for a message over 512 KiB. It outlasts a client that holds some and does not read.
-	LargeMessageWait = time.Minute
-	JournalWait      = 30 * time.Second // of a change, for room in the journal
+	OutputWait   = time.Minute      // of a reader, for memory that slow clients hold
+	JournalWait  = 30 * time.Second // of a change, for room in the journal
 )

@@ -27,9 +27,9 @@ type Pool struct {
 	failedAt  time.Time
 }
 
-// NewPool returns a pool of that many bytes.
-func NewPool(bytes int64) *Pool {
-	return &Pool{Budget: buffer.NewBudget(bytes), subscriptions: map[*Subscription]struct{}{}}
+// NewPool returns a pool that draws on budget.
+func NewPool(budget *buffer.Budget) *Pool {
+	return &Pool{Budget: budget, subscriptions: map[*Subscription]struct{}{}}
 }
 
 func (p *Pool) track(s *Subscription, open bool) {
@@ -45,7 +45,7 @@ func (p *Pool) track(s *Subscription, open bool) {
 // reclaim applies their overflow policies to the longest stalled subscriptions while memory is short.
 // Without it, those whose topics have gone quiet would keep their share for good.
 func (p *Pool) reclaim() (dropped int) {
-	if p.Used() <= p.Limit()/4*3 || !p.searching.TryLock() {
+	if !p.Beyond(3, 4) || !p.searching.TryLock() {
 		return 0
 	}
 	defer p.searching.Unlock()

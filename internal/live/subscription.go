@@ -65,11 +65,12 @@ const assuredBytes = 2 * frameBytes
 // fits says whether size more bytes may wait. A backlog may not exceed what is left of the budget,
 // so stalled subscriptions, however many, always leave some to those that keep up.
 func (s *Subscription) fits(size int) bool {
-	left := s.budget.Limit() - s.budget.Used()
 	if len(s.parcels) == 0 {
-		return left > -s.budget.Limit() || s.overflow == wire.OverflowBlock
+		return !s.budget.Beyond(2, 1) || s.overflow == wire.OverflowBlock
 	}
-	return s.bytes+size <= s.maxBytes && (int64(s.bytes) <= left || s.bytes <= assuredBytes && left > -s.budget.Limit()/2)
+	all := s.budget.Limit()
+	left := all - s.budget.Used()
+	return s.bytes+size <= s.maxBytes && (int64(s.bytes) <= left || s.bytes <= assuredBytes && left > -all/2)
 }
 
 func (s *Subscription) offer(run wire.Run, shared *parcel, stop <-chan struct{}) (dropped int) {

@@ -67,9 +67,11 @@ func escapedSize(text []byte) int {
 }
 
 // AppendHarmless appends compact JSON from encoding/json, and escapes the controls that it leaves.
-func AppendHarmless(dst, encoded []byte) []byte {
+func AppendHarmless(dst, encoded []byte) []byte { return appendEscaping(dst, encoded, IsControl) }
+
+func appendEscaping(dst, encoded []byte, chosen func(rune) bool) []byte {
 	for {
-		at := bytes.IndexFunc(encoded, IsControl)
+		at := bytes.IndexFunc(encoded, chosen)
 		if at < 0 {
 			return append(dst, encoded...)
 		}

@@ -11,6 +11,10 @@ import (
 
 // Writer remembers the last time that it wrote, so one goroutine at a time uses it.
 type Writer struct {
+	// Defer leaves most controls in a payload unescaped, since escaping makes them six times as long.
+	// Deferred then says that there were some, and that the text must go through WriteDeferred.
+	Defer, Deferred bool
+
 	// Messages that were stored together share their time.
 	lastTime int64
 	timeText []byte
@@ -45,7 +49,11 @@ func (w *Writer) Append(dst []byte, m *Message) []byte {
 	dst = appendNumberField(dst, `,"priority":`, int64(m.Priority))
 	dst = appendNumberField(dst, `,"ttl_ms":`, m.TTL.Milliseconds())
 	dst = appendNumberField(dst, `,"delay_ms":`, m.Delay.Milliseconds())
-	if utf8.Valid(m.Payload) {
+	if text := utf8.Valid(m.Payload); text && w.Defer {
+		var left bool
+		dst, left = appendDeferred(append(dst, `,"payload":`...), m.Payload)
+		w.Deferred = w.Deferred || left
+	} else if text {
 		dst = appendString(append(dst, `,"payload":`...), m.Payload)
 	} else {
 		dst = appendBase64(append(dst, `,"payload_base64":`...), m.Payload)

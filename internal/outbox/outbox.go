@@ -10,6 +10,8 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
+	"github.com/sluicemq/sluice/internal/wire"
 )
 
 // assuredBytes of answers may be pending however short the process is of memory.
@@ -22,15 +24,12 @@ var lastFilled, lastID atomic.Uint64
 
 // Options configure an Outbox.
 type Options struct {
-	// Budget is charged for answers until they are written. When it runs short, readers hold back.
-	Budget *buffer.Budget
-	// StreamBudget is charged for the rest of a write. When it runs short, streams are pulled in
-	// smaller pieces. It is separate because suspended subscribers keep their charge for any time.
-	StreamBudget *buffer.Budget
+	// Memory is charged for answers until they are written, and as Streams for the rest of a write.
+	// When the first runs short readers hold back, and when the second does streams are pulled in
+	// smaller pieces. They are separate because suspended subscribers keep their charge.
+	Memory *memory.Shares
 	// WriteTimeout fails a write that the peer does not take, unless a stream is open: a suspended
-	// subscriber costs one write's worth, and its own overflow policy decides its fate. One message
-	// can make that write large, so a large one has no such leave while the process holds more
-	// of those than the size of StreamBudget.
+	// subscriber costs one write's worth, and stays until somebody waits for that memory.
 	WriteTimeout time.Duration
 	// Abort is called once, when the outbox fails or closes. It must make a write in progress
 	// return, as closing a socket does.
@@ -57,9 +56,10 @@ type Outbox struct {
 	err     error
 
 	first, last *Slot
-	unfilled    int // slots that AwaitFilled waits for
-	owedBytes   int // capacity of filled slots, until written
-	owedSlots   int // slots of any kind, until written
+	unfilled    int    // slots that AwaitFilled waits for
+	owedBytes   int    // capacity of filled slots, until written
+	owed        charge // what the memory counts of them
+	owedSlots   int    // slots of any kind, until written
 	beat        []byte
 	probe       bool
 
@@ -68,7 +68,8 @@ type Outbox struct {
 
 	running         bool
 	began, deadline time.Time // of the write in progress; the deadline is zero between writes
-	large           bool      // that write is
+	progressed      time.Time // when the peer last took a step of it
+	streamed        charge    // for that write, besides its answers
 	streamedBytes   int       // what that write holds besides answers
 	watchdog        *time.Timer
 	watching        bool
@@ -79,6 +80,7 @@ func New(peer io.Writer, options Options) *Outbox {
 	o := &Outbox{id: lastID.Add(1), peer: peer, options: options}
 	o.changed.L = &o.mu
 	o.run = o.write
+	options.Memory.Watch(o)
 	return o
 }
 
@@ -158,8 +160,7 @@ func (s *Slot) fill(answer *buffer.Buffer, mayWrite bool, then func(bool)) (take
 	}
 	s.answer, s.filled, s.then = answer, true, then
 	o.owedBytes += cap(answer.B)
-	o.options.Budget.Take(cap(answer.B))
-	buffer.CountOutput(len(answer.B), 1)
+	o.owe(chargeFor(answer), 1)
 	if o.first == s {
 		o.startWriter()
 	}
@@ -187,6 +188,20 @@ func (o *Outbox) Probe() {
 // commands. Like the other waits, it returns at once with the cause when the outbox has failed.
 func (o *Outbox) AwaitRoom() error { return o.await(o.hasRoom) }
 
+// AwaitRoomUnlessSilent is AwaitRoom for a peer that must show that it lives. Nothing that it sends
+// is read meanwhile, so the outbox fails if it takes nothing for that long.
+func (o *Outbox) AwaitRoomUnlessSilent(silence time.Duration) error {
+	for !o.awaitFor(silence, o.hasRoom) {
+		o.mu.Lock()
+		silent := o.stalledSince(time.Now().Add(-silence))
+		o.mu.Unlock()
+		if silent {
+			o.Fail(wire.Errorf(wire.Timeout, "the client has read none of its answers for %v", silence))
+		}
+	}
+	return o.AwaitRoom()
+}
+
 // HasRoom reports whether AwaitRoom would return at once.
 func (o *Outbox) HasRoom() bool {
 	o.mu.Lock()
@@ -199,10 +214,8 @@ func (o *Outbox) hasRoom() bool {
 		(o.owedBytes <= assuredBytes || o.owedBytes < limit.PendingAnswerBytes && !o.MemoryShort())
 }
 
-// MemoryShort reports whether answers should be kept small, to leave memory for input.
-func (o *Outbox) MemoryShort() bool { return short(o.options.Budget) }
-
-func short(budget *buffer.Budget) bool { return budget.Used() > budget.Limit()/4*3 }
+// MemoryShort reports whether answers should be kept small.
+func (o *Outbox) MemoryShort() bool { return memory.Short(o.options.Memory.Answers) }
 
 // AwaitFilled waits until every slot is filled, whether or not it has been written.
 func (o *Outbox) AwaitFilled() error { return o.await(func() bool { return o.unfilled == 0 }) }
@@ -212,6 +225,16 @@ func (o *Outbox) AwaitAnswered() error { return o.await(func() bool { return o.o
 
 // AwaitQuiet waits, for at most patience, until the streams have nothing more to send.
 func (o *Outbox) AwaitQuiet(patience time.Duration) {
+	o.awaitFor(patience, func() bool { return !o.running })
+}
+
+// awaitFor returns false if patience ran out before the state was reached or the outbox failed.
+func (o *Outbox) awaitFor(patience time.Duration, reached func() bool) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.err != nil || reached() {
+		return true
+	}
 	late := false
 	timer := time.AfterFunc(patience, func() {
 		o.mu.Lock()
@@ -220,7 +243,10 @@ func (o *Outbox) AwaitQuiet(patience time.Duration) {
 		o.changed.Broadcast()
 	})
 	defer timer.Stop()
-	_ = o.await(func() bool { return late || !o.running }) // a failed outbox is quiet too
+	for o.err == nil && !late && !reached() {
+		o.changed.Wait()
+	}
+	return !late
 }
 
 func (o *Outbox) await(reached func() bool) error {
@@ -244,8 +270,7 @@ func (o *Outbox) Fail(cause error) {
 	var unwritten []func(bool)
 	for slot := o.first; slot != nil; slot = slot.next {
 		if slot.answer != nil {
-			o.options.Budget.Give(cap(slot.answer.B))
-			buffer.CountOutput(len(slot.answer.B), -1)
+			o.owe(chargeFor(slot.answer), -1)
 			slot.answer.Release()
 		}
 		if slot.then != nil {
@@ -260,6 +285,7 @@ func (o *Outbox) Fail(cause error) {
 	o.changed.Broadcast()
 	o.mu.Unlock()
 
+	o.options.Memory.Forget(o)
 	o.options.Abort(cause)
 	for stream := range streams {
 		stream.Stop()

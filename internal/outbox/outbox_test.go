@@ -13,6 +13,8 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
+	"github.com/sluicemq/sluice/internal/memory/memorytest"
 	"github.com/sluicemq/sluice/internal/outbox"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -24,7 +26,7 @@ type rig struct {
 	*testing.T
 	*outbox.Outbox
 	peer    net.Conn
-	budget  *buffer.Budget
+	memory  *memory.Shares
 	aborted chan error
 }
 
@@ -32,14 +34,14 @@ type rig struct {
 func withRig(t *testing.T, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		ours, theirs := net.Pipe()
-		r := &rig{T: t, peer: theirs, budget: buffer.NewBudget(256 << 20), aborted: make(chan error, 1)}
-		r.Outbox = outbox.New(ours, outbox.Options{Budget: r.budget, StreamBudget: r.budget, WriteTimeout: writeTimeout, Abort: func(cause error) {
+		r := &rig{T: t, peer: theirs, memory: memory.Divide(1<<30, 0, 0), aborted: make(chan error, 1)}
+		r.Outbox = outbox.New(ours, outbox.Options{Memory: r.memory, WriteTimeout: writeTimeout, Abort: func(cause error) {
 			r.aborted <- cause
 			ours.Close()
 		}})
 		test(r)
 		r.Close()
-		if used := r.budget.Used(); used != 0 {
+		if used := memorytest.Held(r.memory); used != 0 {
 			t.Errorf("%d bytes are still charged", used)
 		}
 	})
@@ -207,7 +209,7 @@ func TestSuspendedSubscriberStaysAtBoundedCost(t *testing.T) {
 			r.Beat([]byte("!"))
 			time.Sleep(writeTimeout)
 		}
-		if used := r.budget.Used(); len(r.aborted) > 0 || used > 1<<20 {
+		if used := memorytest.Held(r.memory); len(r.aborted) > 0 || used > 1<<20 {
 			t.Fatalf("aborted %d times, holding %d bytes", len(r.aborted), used)
 		}
 		if beats := strings.Count(r.read(2<<20), "!"); beats > 2 {
@@ -249,8 +251,8 @@ func TestReaderWaitsForRoom(t *testing.T) {
 	})
 	t.Run("memory", func(t *testing.T) {
 		withRig(t, func(r *rig) {
-			r.budget.Take(200 << 20)
-			defer r.budget.Give(200 << 20)
+			r.memory.Answers.Take(200 << 20)
+			defer r.memory.Answers.Give(200 << 20)
 			r.Answer(text(strings.Repeat("x", 100_000)))
 			expectWait(r, func() { r.read(100_000) })
 		})
@@ -260,7 +262,7 @@ func TestReaderWaitsForRoom(t *testing.T) {
 func TestAnswerThatIsPartlyWrittenAtOnceStaysWhole(t *testing.T) {
 	var peer strings.Builder
 	o := outbox.New(&peer, outbox.Options{
-		Budget: buffer.NewBudget(1 << 20), StreamBudget: buffer.NewBudget(1 << 20),
+		Memory:       memory.Divide(limit.MinMemory, 0, 0),
 		WriteTimeout: writeTimeout, Abort: func(error) {},
 		TryWrite: func(b []byte) int {
 			n, _ := peer.Write(b[:min(len(b), 3)])
@@ -309,17 +311,40 @@ func (largeSource) Pull(out *outbox.Output, _ int) (bool, error) {
 
 func (largeSource) Close() {}
 
-func TestUnreadLargeMessageIsCutOffOnlyWhenMemoryIsShort(t *testing.T) {
+func TestUnreadLargeMessageIsCutOffOnlyWhenAnotherWaits(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.NewStream().Start(largeSource{})
 		if time.Sleep(100 * writeTimeout); len(r.aborted) > 0 {
 			t.Fatal(<-r.aborted)
 		}
-		others := int(r.budget.Limit())
-		buffer.CountOutput(others, 1)
-		defer buffer.CountOutput(others, -1)
+		memorytest.Want(r.memory, int(r.memory.Large.Limit()))
 		if time.Sleep(writeTimeout); len(r.aborted) == 0 || wire.CodeOf(<-r.aborted) != wire.Slow {
 			t.Error("the connection was not cut off as slow")
+		}
+	})
+}
+
+func TestASlowReaderOfALargeMessageStays(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.NewStream().Start(largeSource{})
+		for range 8 {
+			time.Sleep(limit.Stall / 2)
+			memorytest.Want(r.memory, int(r.memory.Large.Limit()))
+			r.read(256 << 10)
+		}
+		if len(r.aborted) > 0 {
+			t.Error(<-r.aborted)
+		}
+	})
+}
+
+func TestAPeerThatIsNotReadMustStillShowThatItLives(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.NewStream().Start(largeSource{}) // which lifts the timeout of writes
+		r.Answer(text(strings.Repeat("x", limit.PendingAnswerBytes)))
+		began := time.Now()
+		if err := r.AwaitRoomUnlessSilent(time.Second); wire.CodeOf(err) != wire.Timeout || time.Since(began) > 2*time.Second {
+			t.Errorf("after %v: %v", time.Since(began), err)
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"net"
 
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/secure"
 )
 
@@ -16,7 +17,7 @@ const copyBytes = 4 << 10
 type Output struct {
 	pieces []*buffer.Buffer
 	size   int
-	large  []int // the sizes of the pieces that count as large output
+	large  int // of the pieces that were counted as large output when they were added
 	then   []func(written bool)
 	// vector and unwritten are fields so that a write allocates nothing.
 	vector, unwritten net.Buffers
@@ -24,13 +25,17 @@ type Output struct {
 
 // Add appends piece, which is handed over.
 func (out *Output) Add(piece *buffer.Buffer) {
+	buffer.CountOutput(len(piece.B), 1)
+	out.large += chargeFor(piece).large
+	piece.TakeOver()
+	out.add(piece)
+}
+
+// add is Add for a piece that is charged already.
+func (out *Output) add(piece *buffer.Buffer) {
 	if len(piece.B) <= copyBytes && out.join(piece.B) {
 		piece.Release()
 		return
-	}
-	if len(piece.B) > buffer.LargeBytes {
-		buffer.CountOutput(len(piece.B), 1)
-		out.large = append(out.large, len(piece.B))
 	}
 	out.pieces = append(out.pieces, piece)
 	out.size += len(piece.B)
@@ -71,11 +76,32 @@ func (out *Output) join(b []byte) bool {
 	return true
 }
 
-func (out *Output) capacity() (bytes int) {
+func (out *Output) small() (bytes int) {
 	for _, piece := range out.pieces {
-		bytes += cap(piece.B)
+		bytes += memory.Charge(piece.B)
 	}
 	return bytes
+}
+
+// A Stepper is a peer whose writes cannot be split by the caller.
+type Stepper interface {
+	// WriteInSteps is as memory.WriteInSteps.
+	WriteInSteps(b []byte, progress func()) error
+}
+
+// writeInSteps is writeTo for output that a slow peer can take long to read.
+func (out *Output) writeInSteps(peer io.Writer, progress func()) (err error) {
+	for _, piece := range out.pieces {
+		if stepper, ok := peer.(Stepper); ok {
+			err = stepper.WriteInSteps(piece.B, progress)
+		} else {
+			err = memory.WriteInSteps(peer, piece.B, progress)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return err
 }
 
 func (out *Output) writeTo(peer io.Writer) error {
@@ -97,9 +123,6 @@ func (out *Output) writeTo(peer io.Writer) error {
 func (out *Output) reset() {
 	for _, piece := range out.pieces {
 		piece.Release()
-	}
-	for _, size := range out.large {
-		buffer.CountOutput(size, -1)
 	}
 	clear(out.pieces)
 	clear(out.vector)

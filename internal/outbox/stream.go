@@ -3,6 +3,8 @@ package outbox
 import (
 	"errors"
 	"io"
+
+	"github.com/sluicemq/sluice/internal/limit"
 )
 
 // A Source produces a stream's bytes when the peer can take them. The outbox never overlaps its
@@ -42,6 +44,7 @@ func (s *Stream) Start(source Source) {
 	}
 	defer o.mu.Unlock()
 	s.source = source
+	o.options.Memory.Connections.Take(limit.FlowBytes)
 	if o.streams == nil {
 		o.streams = make(map[*Stream]struct{})
 	}
@@ -80,8 +83,13 @@ func (s *Stream) Stop() {
 	delete(o.streams, s)
 	o.mu.Unlock()
 	if closes {
-		s.source.Close()
+		s.close()
 	}
+}
+
+func (s *Stream) close() {
+	s.source.Close()
+	s.outbox.options.Memory.Connections.Give(limit.FlowBytes)
 }
 
 // pull gives the stream its turn. The writer calls it with the lock held, which it gives up meanwhile.
@@ -100,7 +108,7 @@ func (s *Stream) pull(maxBytes int) error {
 		s.stopped = true
 		delete(o.streams, s)
 		o.mu.Unlock()
-		s.source.Close()
+		s.close()
 		o.mu.Lock()
 	} else if more {
 		s.schedule()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -14,6 +15,8 @@ const (
 	roundBytes = 256 << 10
 	// leanRoundBytes replaces it while memory is short, since a stopped peer pins its last round.
 	leanRoundBytes = 32 << 10
+	// steppedBytes is more than a round holds, unless it has a large message.
+	steppedBytes = 4 * roundBytes
 )
 
 func (o *Outbox) hasWork() bool {
@@ -49,9 +52,9 @@ func (o *Outbox) write() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for o.hasWork() {
-		slots, owedBytes := o.takeAnswers()
+		slots, owedBytes, owed := o.takeAnswers()
 		sourceErr := o.pullStreams()
-		sendErr := o.send(owedBytes)
+		sendErr := o.send(owedBytes, owed)
 		if err := cmp.Or(sendErr, sourceErr); err != nil || len(o.output.then) > 0 {
 			o.mu.Unlock()
 			o.output.report(sendErr == nil)
@@ -68,7 +71,7 @@ func (o *Outbox) write() {
 	o.changed.Broadcast()
 }
 
-func (o *Outbox) takeAnswers() (slots, owedBytes int) {
+func (o *Outbox) takeAnswers() (slots, owedBytes int, owed charge) {
 	for o.first != nil && o.first.filled && o.output.size < roundBytes {
 		slot := o.first
 		if o.first, slot.next = slot.next, nil; o.first == nil {
@@ -81,9 +84,8 @@ func (o *Outbox) takeAnswers() (slots, owedBytes int) {
 			continue
 		}
 		owedBytes += cap(slot.answer.B)
-		size := len(slot.answer.B)
-		o.output.Add(slot.answer)
-		buffer.CountOutput(size, -1) // the output counts it now
+		owed.add(chargeFor(slot.answer), 1)
+		o.output.add(slot.answer)
 		if slot.then != nil {
 			o.output.Then(slot.then)
 		}
@@ -91,18 +93,21 @@ func (o *Outbox) takeAnswers() (slots, owedBytes int) {
 	// After the answers, because sendAtOnce may have written the start of the first.
 	o.output.Copy(o.beat)
 	o.beat = nil
-	return slots, owedBytes
+	return slots, owedBytes, owed
 }
 
 // pullStreams gives turns to the streams that are ready now, until the round is full. The rest go
 // first in the next round.
 func (o *Outbox) pullStreams() error {
 	share := roundBytes
-	if short(o.options.StreamBudget) {
+	if memory.Short(o.options.Memory.Streams) {
 		share = leanRoundBytes
 	}
 	full := o.output.size + share
 	for turns := len(o.ready); turns > 0 && o.err == nil && o.output.size < full; turns-- {
+		if o.output.size > 0 && o.options.Memory.OutputFull() {
+			break // a pull may wait, and what the round holds must not wait with it
+		}
 		stream := o.ready[0]
 		o.ready[0] = nil
 		if len(o.ready) == 1 {
@@ -117,22 +122,32 @@ func (o *Outbox) pullStreams() error {
 	return nil
 }
 
-// send writes the round without the lock. owedBytes is the charge for its answers.
-func (o *Outbox) send(owedBytes int) (err error) {
-	streamed := max(o.output.capacity()-owedBytes, 0)
-	o.options.StreamBudget.Take(streamed)
-	defer o.options.StreamBudget.Give(streamed)
-	defer o.options.Budget.Give(owedBytes)
+// send writes the round without the lock. owedBytes is the capacity of its answers, and owed their charge.
+func (o *Outbox) send(owedBytes int, owed charge) (err error) {
+	shares := o.options.Memory
+	o.streamed = charge{max(o.output.small()-owed.small, 0), o.output.large}
+	shares.Streams.Take(o.streamed.small)
+	defer func() {
+		if shares.Streams.Give(o.streamed.small); o.streamed.large > 0 {
+			shares.Large.Give(o.streamed.large)
+		}
+		o.owe(owed, -1)
+	}()
 	defer o.output.reset()
 	if o.output.size == 0 && !o.probe || o.err != nil {
 		return o.err
 	}
 	o.probe, o.streamedBytes = false, max(o.output.size-owedBytes, 0)
-	o.began, o.large = time.Now(), len(o.output.large) > 0
+	o.began = time.Now()
+	o.progressed = o.began
 	o.deadline = o.began.Add(limit.TransferTime(o.options.WriteTimeout, o.output.size))
 	o.watch()
 	o.mu.Unlock()
-	err = o.output.writeTo(o.peer)
+	if o.output.size > steppedBytes {
+		err = o.output.writeInSteps(o.peer, o.progress)
+	} else {
+		err = o.output.writeTo(o.peer)
+	}
 	o.mu.Lock()
 	o.deadline = time.Time{}
 	return err
@@ -157,14 +172,11 @@ func (o *Outbox) checkWrite() {
 	o.watching = false
 	writing := !o.deadline.IsZero() && o.err == nil
 	overdue := writing && len(o.streams) == 0 && time.Now().After(o.deadline)
-	hoarding := writing && o.large && buffer.LargeOutput() > o.options.StreamBudget.Limit() && time.Since(o.began) > o.options.WriteTimeout
 	if writing {
 		o.watch()
 	}
 	o.mu.Unlock()
 	if overdue {
 		o.Fail(wire.Errorf(wire.Timeout, "the client has not read its answers for %v", o.options.WriteTimeout))
-	} else if hoarding {
-		o.Fail(wire.Errorf(wire.Slow, "the client has left a large message unread for %v, and memory is short", o.options.WriteTimeout))
 	}
 }

@@ -19,6 +19,7 @@ type broadcast struct {
 	open       btree.Map[uint64, *batch] // delivered to someone, by first id
 	inFlight   int64                     // messages of the batches that someone owes
 	releaseIn  uint64                    // the change that releases a partial batch
+	unchanged  bool                      // the next offer has nothing new for anyone
 }
 
 // batch is removed once no bound consumer owes an acknowledgement, and one has given it.
@@ -160,15 +161,25 @@ func (d *dispatcher) part(h *holder, now int64) {
 	for _, b := range owed {
 		d.discharge(b, now)
 	}
-	oldest := uint64(math.MaxUint64)
-	for _, other := range d.consumers {
-		oldest = min(oldest, other.from)
+	// Consumers are in the order of binding, and so of from.
+	if len(d.consumers) == 0 || d.consumers[0].from <= h.from {
+		return
 	}
+	oldest := d.consumers[0].from
 	for _, other := range d.consumers {
-		if other.from == oldest && h.from < oldest {
-			other.from, other.todo = h.from, slices.Insert(other.todo, 0, segment.Range{First: h.from, End: oldest})
+		if other.from != oldest {
+			break
 		}
+		other.from, other.todo = h.from, slices.Insert(other.todo, 0, segment.Range{First: h.from, End: oldest})
 	}
+}
+
+// leaveBatches is unbind for a caller that does nothing else before the next offer. It spares that
+// offer its look at every idle consumer if none can have gained a batch, since a crowd may be leaving.
+func (d *dispatcher) leaveBatches(h *holder, now int64) {
+	inFlight := d.broadcast.inFlight
+	d.unbind(h, true, now)
+	d.broadcast.unchanged = d.broadcast.inFlight == inFlight && len(d.idle) > 0 && len(d.consumers) > 0 && d.consumers[0].from <= h.from
 }
 
 // restartClock gives h the queue's timeout, or its lease, for its next settlement.

@@ -134,6 +134,10 @@ func (d *dispatcher) hasBatch(h *holder, now int64) bool {
 
 // offerBatches wakes every idle consumer that has a batch to start on.
 func (d *dispatcher) offerBatches(now int64) {
+	if d.broadcast.unchanged {
+		d.broadcast.unchanged = false
+		return
+	}
 	if l := d.lane(0); l.markIn > d.applied && l.cursor+uint64(d.config.BatchSize) > l.allowed {
 		return
 	}

@@ -107,6 +107,8 @@ func (c *Consumer) end(orderly bool) {
 	case h.lease > 0:
 		h.closed = true
 		q.d.roomMade(h, now)
+	case q.d.broadcast != nil:
+		q.d.leaveBatches(h, now)
 	default:
 		q.d.unbind(h, orderly, now)
 	}

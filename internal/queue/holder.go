@@ -157,7 +157,7 @@ func (d *dispatcher) unbind(h *holder, orderly bool, now int64) {
 // roomMade follows any change to what h holds or may hold.
 func (d *dispatcher) roomMade(h *holder, now int64) {
 	if h.closed && h.idle {
-		h.idle, d.idle = false, slices.DeleteFunc(d.idle, func(other *holder) bool { return other == h })
+		h.idle, d.idle = false, without(d.idle, h)
 	}
 	if !h.closed || h.count > 0 {
 		if h.room() > 0 && !h.idle {
@@ -169,8 +169,7 @@ func (d *dispatcher) roomMade(h *holder, now int64) {
 		return
 	}
 	delete(d.holders, h.id)
-	at := slices.Index(d.consumers, h)
-	d.consumers = slices.Delete(d.consumers, at, at+1)
+	d.consumers = without(d.consumers, h)
 	if h.cutThrough {
 		d.cutters--
 	}
@@ -178,6 +177,14 @@ func (d *dispatcher) roomMade(h *holder, now int64) {
 		d.part(h, now)
 	}
 	d.restIfAlone(now)
+}
+
+// without removes h, if it is there, and keeps the order.
+func without(holders []*holder, h *holder) []*holder {
+	if at := slices.Index(holders, h); at >= 0 {
+		return slices.Delete(holders, at, at+1)
+	}
+	return holders
 }
 
 func (d *dispatcher) restIfAlone(now int64) {

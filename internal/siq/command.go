@@ -83,7 +83,12 @@ func (p *parser) parse(frame []byte, cmd *command) error {
 	if !utf8.Valid(frame) {
 		return wire.Errorf(wire.Syntax, "the frame is not UTF-8")
 	}
-	topic, err := p.split(bytes.TrimPrefix(frame, []byte("\ufeff")), cmd)
+	frame = bytes.TrimPrefix(frame, []byte("\ufeff"))
+	topic, err := p.split(frame, cmd)
+	if err != nil {
+		// The decoder stops inside a value that is nested too deep, and the ids may come behind it.
+		topic, _ = p.split(flatten(frame), cmd)
+	}
 	cmd.kind = kindOf(topic)
 	for _, id := range [...]*[]byte{&cmd.ackID, &cmd.producerID, &cmd.consumerID} {
 		if len(*id) > limit.EchoBytes {
@@ -147,6 +152,34 @@ func (p *parser) split(frame []byte, cmd *command) (topic []byte, err error) {
 		return topic, wire.Errorf(wire.Syntax, "the frame goes on after its JSON object; send one object in each frame")
 	}
 	return topic, nil
+}
+
+// flatten returns an object with 0 for each of its values that is nested deeper than an id
+// can be. It checks nothing.
+func flatten(frame []byte) (flat []byte) {
+	var depth, deepest, start, copied int
+	for i, quoted := 0, false; i < len(frame); i++ {
+		switch b := frame[i]; {
+		case quoted && b == '\\':
+			i++
+		case b == '"':
+			quoted = !quoted
+		case quoted:
+		case b == '[' || b == '{':
+			if depth++; depth == 2 {
+				start, deepest = i, 0
+			}
+			deepest = max(deepest, depth)
+		case b == ']' || b == '}':
+			if depth--; depth == 1 && deepest > limit.EchoBytes {
+				flat, copied = append(append(flat, frame[copied:start]...), '0'), i+1
+			}
+		}
+	}
+	if copied == 0 {
+		return frame
+	}
+	return append(flat, frame[copied:]...)
 }
 
 func notJSON(err error) error {

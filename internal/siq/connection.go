@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/outbox"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -14,7 +15,7 @@ import (
 )
 
 // A connection is one client. Its reader goroutine, serve, owns it, runs its commands in order and
-// cleans up. Other goroutines touch only socket, out, writer, unsynced and streaming.
+// cleans up. Other goroutines touch only socket, out, writer, unsynced, ended and streaming.
 type connection struct {
 	handler *Handler
 	broker  *node.Session
@@ -27,6 +28,7 @@ type connection struct {
 	unsynced  atomic.Int64 // bytes of answers that wait for the disk
 
 	consumers map[string]*consumer // by consumerKey
+	ended     atomic.Int64         // about how many of them have ended since the last sweep
 	acked     []*consumer          // those with acknowledgements that the broker has not been told of
 	key       []byte               // reused
 
@@ -36,10 +38,10 @@ type connection struct {
 
 func newConnection(h *Handler, socket *ws.Conn, session *node.Session) *connection {
 	c := &connection{handler: h, broker: session, socket: socket, in: input{handler: h, session: session, socket: socket}}
+	c.in.held = memory.Frames{Account: h.memory.Intake.Open(func() { socket.SetReadDeadline(time.Unix(1, 0)) }), BusyBytes: busyBytes}
 	c.writer.socket, c.writer.patience = socket, h.options.TransferTimeout
 	c.out = outbox.New(&c.writer, outbox.Options{
-		Budget:       h.node.FrameBudget(),
-		StreamBudget: h.streamBudget,
+		Memory:       h.memory,
 		WriteTimeout: h.options.TransferTimeout,
 		Abort:        func(cause error) { _ = socket.CloseFor(cause) }, // fails only if called again
 	})

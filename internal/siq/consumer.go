@@ -2,6 +2,7 @@ package siq
 
 import (
 	"bytes"
+	"maps"
 	"sync"
 	"sync/atomic"
 
@@ -45,8 +46,10 @@ func (c *connection) subscribe(cmd *command) error {
 	if earlier != nil && !earlier.ended.Load() {
 		return wire.Errorf(wire.Exists, "consumer %.60s is already subscribed to queue %q", cmd.consumerID, cmd.queue)
 	}
-	if earlier == nil && len(c.consumers) >= limit.FlowsPerConnection {
-		return wire.Errorf(wire.Limit, "the connection has its limit of %d consumers", limit.FlowsPerConnection)
+	if earlier == nil {
+		if err := c.checkConsumerLimit(); err != nil {
+			return err
+		}
 	}
 	if err := c.catchUp(); err != nil {
 		return err
@@ -63,6 +66,18 @@ func (c *connection) subscribe(cmd *command) error {
 	c.submit()
 	s.stream.Start(s)
 	return nil
+}
+
+// checkConsumerLimit first forgets those that have ended, if they are in the way. Until then they stay,
+// so that a late acknowledgement is no error.
+func (c *connection) checkConsumerLimit() error {
+	if len(c.consumers) >= limit.FlowsPerConnection && c.ended.Swap(0) > 0 {
+		maps.DeleteFunc(c.consumers, func(_ string, s *consumer) bool { return s.ended.Load() })
+	}
+	if len(c.consumers) >= limit.FlowsPerConnection {
+		return wire.Errorf(wire.Limit, "the connection has its limit of %d consumers", limit.FlowsPerConnection)
+	}
+	return c.handler.memory.CheckFlows(len(c.consumers) - int(c.ended.Load()))
 }
 
 func (s *consumer) bind() (err error) {

@@ -3,7 +3,6 @@ package siq
 import (
 	"cmp"
 	"io"
-	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/outbox"
@@ -74,6 +73,7 @@ func (s *consumer) end(out *outbox.Output, cause error) error {
 	if s.ended.Swap(true) { // before the client hears of it, and subscribes again
 		return io.EOF
 	}
+	s.conn.ended.Add(1)
 	out.Add(s.refusal(topicSubscriptionError, cause))
 	if wire.CodeOf(cause) == wire.NoQueue {
 		return io.EOF
@@ -89,7 +89,7 @@ func (s *consumer) streamBatch(text *buffer.Buffer, maxBytes int) error {
 			text.B = ws.FrameFragment(text.B, 0, !batch.fragmented, false)
 			batch.fragmented = true
 		}
-		if err := s.conn.writeFragment(text.B, s.item.frame != nil); err != nil || !batch.underWay() {
+		if err := s.writeFragment(text.B); err != nil || !batch.underWay() {
 			return err
 		}
 		if len(text.B) > buffer.LargeBytes {
@@ -103,22 +103,14 @@ func (s *consumer) streamBatch(text *buffer.Buffer, maxBytes int) error {
 }
 
 // writeFragment accounts for a write that passes the outbox by, as the outbox does for its own.
-// holding says that a large message is kept for the fragments to come.
-func (c *connection) writeFragment(fragment []byte, holding bool) error {
-	budget, patience := c.handler.streamBudget, c.handler.options.TransferTimeout
-	budget.Take(cap(fragment))
-	defer budget.Give(cap(fragment))
-	if holding || len(fragment) > buffer.LargeBytes {
-		buffer.CountOutput(len(fragment), 1)
-		defer buffer.CountOutput(len(fragment), -1)
-		defer time.AfterFunc(patience, func() {
-			if buffer.LargeOutput() > budget.Limit() {
-				c.out.Fail(wire.Errorf(wire.Slow, "the consumer has left a large message unread for %v, and memory is short", patience))
-			}
-		}).Stop()
+func (s *consumer) writeFragment(fragment []byte) error {
+	kept := 0 // for the fragments to come
+	if s.item.frame != nil {
+		kept = len(s.item.frame.B)
 	}
-	_, err := c.writer.Write(fragment)
-	return err
+	write := s.conn.handler.memory.BeginWrite(fragment, kept, s.conn.out.Evict)
+	defer write.End()
+	return s.conn.writer.WriteInSteps(fragment, write.Progress)
 }
 
 // goOn renders the batch that is under way up to its end, or until text has size bytes. It takes

@@ -13,10 +13,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/outbox"
+	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/web"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/ws"
@@ -39,12 +40,12 @@ var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
 // Handler serves the protocol for a node, which it does not own. It does not check Origin. It is
 // safe for concurrent use, and Close stops it.
 type Handler struct {
-	node         *node.Node
-	options      Options
-	sockets      *ws.Handler
-	frameBytes   int
-	streamBudget *buffer.Budget
-	overdraft    chan struct{} // see input.awaitMemory
+	node       *node.Node
+	options    Options
+	sockets    *ws.Handler
+	frameBytes int
+	memory     *memory.Shares
+	door       *memory.Door
 
 	closing context.Context
 	stop    context.CancelFunc
@@ -65,10 +66,10 @@ func NewHandler(n *node.Node, options Options) *Handler {
 			ShutdownTimeout: cmp.Or(options.ShutdownTimeout, limit.Shutdown),
 			MaxConnections:  cmp.Or(options.MaxConnections, limit.Connections),
 		},
-		frameBytes:   n.MaxMessageBytes() + limit.FrameSlackBytes,
-		streamBudget: buffer.NewBudget(n.FrameBudget().Limit()),
-		overdraft:    make(chan struct{}, 1),
-		connections:  make(map[*connection]struct{}),
+		frameBytes:  n.MaxMessageBytes() + limit.FrameSlackBytes,
+		memory:      n.Memory(),
+		door:        n.Memory().NewDoor(),
+		connections: make(map[*connection]struct{}),
 	}
 	h.closing, h.stop = context.WithCancel(context.Background())
 	h.sockets = ws.NewMessageHandler(h.frameBytes, nil)
@@ -97,6 +98,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		c.pending.answers.Release()
+		h.memory.Forget(c.out)
 	}
 	if session != nil {
 		session.Close()
@@ -137,9 +139,14 @@ func (h *Handler) admit(c *connection) error {
 	if len(h.connections) >= h.options.MaxConnections {
 		return wire.Errorf(wire.Limit, "the broker has its limit of %d connections", h.options.MaxConnections)
 	}
+	cost := limit.ConnectionBytes + secure.Cost(c.socket)
+	if err := h.door.Enter(cost); err != nil {
+		return err
+	}
 	h.connections[c] = struct{}{}
 	h.running.Go(func() {
 		defer h.forget(c)
+		defer h.door.Leave(cost)
 		c.serve()
 	})
 	return nil

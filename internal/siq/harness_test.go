@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/memory/memorytest"
 	"github.com/sluicemq/sluice/internal/node/nodetest"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -49,7 +50,7 @@ func startWith(t testing.TB, options Options, brokerOptions broker.Options) *rig
 		if err := opened.Close(); err != nil {
 			t.Error(err)
 		}
-		if used := b.FrameBudget().Used() + n.streamBudget.Used(); used != 0 {
+		if used := memorytest.Held(n.memory); used != 0 {
 			t.Errorf("%d bytes are still charged", used)
 		}
 	})

@@ -16,6 +16,8 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
+	"github.com/sluicemq/sluice/internal/memory/memorytest"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -43,7 +45,7 @@ func TestAConsumerThatStopsReadingHoldsLittleAndIsDisconnected(t *testing.T) {
 	n.feed("q", nil, batch...)
 	var most int64
 	eventually(t, "the connection is closed", func() bool {
-		most = max(most, n.streamBudget.Used())
+		most = max(most, n.memory.Streams.Used())
 		return n.Connections() == 0
 	})
 	if most == 0 || most > 1<<20 {
@@ -53,19 +55,18 @@ func TestAConsumerThatStopsReadingHoldsLittleAndIsDisconnected(t *testing.T) {
 }
 
 func TestAConsumerCannotHoardALargeMessageInsideABatch(t *testing.T) {
-	n := startWith(t, Options{BatchSize: 3, TransferTimeout: 100 * time.Millisecond}, broker.Options{MaxMessageBytes: 3 << 20, MemoryBytes: limit.MinMemory})
-	others := int(n.streamBudget.Limit()) - 1<<20 // so that this message makes memory short
-	buffer.CountOutput(others, 1)
-	defer buffer.CountOutput(others, -1)
+	n := startWith(t, Options{BatchSize: 3}, broker.Options{MaxMessageBytes: 3 << 20, MemoryBytes: limit.MinMemory})
+	n.memory.Stall = 100 * time.Millisecond
 	n.dial().subscribe("q", "c")
 	n.feed("q", nil, strings.Repeat("\x01", 3<<20), strings.Repeat("x", 1<<20), "1") // escaping makes the first seven times as long
 	eventually(t, "the connection is closed", func() bool {
-		if used := n.streamBudget.Used(); used > 2<<20 {
+		memorytest.Want(n.memory, int(n.memory.Large.Limit()))
+		if used := n.memory.Streams.Used(); used > 2<<20 {
 			t.Fatalf("%d bytes of escaped text wait for the consumer", used)
 		}
 		return n.Connections() == 0
 	})
-	eventually(t, "its large output is no longer counted", func() bool { return buffer.LargeOutput() == int64(others) })
+	eventually(t, "its large output is no longer counted", func() bool { return buffer.LargeOutput() == 0 })
 	n.awaitHolding("q", 3)
 }
 
@@ -153,7 +154,7 @@ func TestAnUnfinishedFrameTimesOutAndAnIdleConnectionDoesNot(t *testing.T) {
 	idle.add("q", strconv.Quote(strings.Repeat("x", 100_000)))
 	must(must(c.Writer(c.ctx, websocket.MessageText)).Write([]byte(strings.Repeat(" ", 10_000))))
 	c.expectRefusal("ERROR", "did not arrive in time")
-	eventually(t, "the idle connection has a small buffer", func() bool { return n.broker.FrameBudget().Used() == idleBytes })
+	eventually(t, "the idle connection has a small buffer", func() bool { return n.broker.FrameBudget().Used() == memory.IdleBytes })
 	idle.add("q", "1")
 }
 
@@ -168,18 +169,24 @@ func TestConnectionsAreLimited(t *testing.T) {
 }
 
 func TestConsumersAreLimited(t *testing.T) {
-	c := start(t).dial()
+	n := start(t)
+	c := n.dial()
 	for i := range limit.FlowsPerConnection {
 		c.subscribe(strconv.Itoa(i%200), strconv.Itoa(i))
 	}
 	c.send(`{"topic":"SUBSCRIBE","queue":"q","consumerId":1}`)
 	c.expectRefusal("SUBSCRIPTION_ERROR", "limit of 10000 consumers")
+	check(n.broker.DeleteQueue("0"))
+	for range limit.FlowsPerConnection / 200 {
+		c.expectRefusal("SUBSCRIPTION_ERROR", `"0"`)
+	}
+	c.subscribe("q", "in their place")
 }
 
 func TestAClientThatReadsNoAnswersIsDisconnected(t *testing.T) {
 	n := startWith(t, Options{TransferTimeout: 100 * time.Millisecond}, broker.Options{MaxMessageBytes: 1000, MemoryBytes: limit.MinMemory})
 	c, frame := n.dial(), fmt.Appendf(nil, `{"ackId":%q}`, strings.Repeat("x", 4000))
-	budget := n.broker.FrameBudget()
+	budget := n.memory.Answers
 	for c.Write(c.ctx, websocket.MessageText, frame) == nil {
 		if budget.Used() > 2*budget.Limit() {
 			t.Fatalf("%d bytes wait for the client", budget.Used())

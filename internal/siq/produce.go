@@ -96,7 +96,7 @@ func (c *connection) submit() {
 		}
 		return
 	}
-	budget, slot := c.broker.FrameBudget(), c.out.Reserve()
+	budget, slot := c.handler.memory.Input, c.out.Reserve()
 	recordBytes, answerBytes := cap(p.records.B), cap(p.answers.B)
 	budget.Take(recordBytes + answerBytes)
 	c.unsynced.Add(int64(answerBytes))

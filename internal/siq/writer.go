@@ -26,6 +26,13 @@ func (w *writer) Write(frames []byte) (int, error) {
 	return w.socket.WriteFrames(frames)
 }
 
+// WriteInSteps implements outbox.Stepper.
+func (w *writer) WriteInSteps(frames []byte, progress func()) error {
+	w.setSize(len(frames))
+	defer w.setSize(0)
+	return w.socket.WriteFramesInSteps(frames, progress)
+}
+
 func (w *writer) setSize(size int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

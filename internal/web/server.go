@@ -11,9 +11,12 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
+	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -43,8 +46,27 @@ type Server struct {
 	http    *http.Server
 	running sync.WaitGroup // accept loops and connections
 
+	ledger atomic.Pointer[ledger]
+
 	mu          sync.Mutex // covers connections
-	connections map[net.Conn]http.ConnState
+	connections map[net.Conn]visit
+}
+
+// A ledger is where connections and their headers are charged.
+type ledger struct {
+	door   *memory.Door
+	intake *memory.Intake
+}
+
+type visit struct {
+	state http.ConnState
+	door  *memory.Door // nil if it was refused
+}
+
+// ChargeTo has the connections from now on count against shares. Until then the server has the least
+// budget to itself.
+func (s *Server) ChargeTo(shares *memory.Shares) {
+	s.ledger.Store(&ledger{shares.NewDoor(), shares.Intake})
 }
 
 // NewServer returns a server that serves nothing yet.
@@ -52,9 +74,11 @@ func NewServer(options Options) *Server {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.MaxConnections = cmp.Or(options.MaxConnections, limit.HTTPConnections)
 	options.ShutdownTimeout = cmp.Or(options.ShutdownTimeout, limit.Shutdown)
-	s := &Server{options: options, connections: make(map[net.Conn]http.ConnState)}
+	s := &Server{options: options, connections: make(map[net.Conn]visit)}
+	s.ChargeTo(memory.Divide(limit.MinMemory, 0, 0))
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.route),
+		ConnContext:       withMeter,
 		ConnState:         s.track,
 		ErrorLog:          slog.NewLogLogger(options.Logger.Handler(), slog.LevelWarn),
 		MaxHeaderBytes:    limit.HTTPHeaderBytes,
@@ -71,7 +95,7 @@ func NewServer(options Options) *Server {
 // Serve accepts connections in the background. The listener is handed over.
 func (s *Server) Serve(listener net.Listener) {
 	s.running.Go(func() {
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.http.Serve(meteredListener{listener, s}); !errors.Is(err, http.ErrServerClosed) {
 			s.options.Logger.Error("cannot accept HTTP connections", "error", err)
 		}
 	})
@@ -79,6 +103,9 @@ func (s *Server) Serve(listener net.Listener) {
 
 // route does without http.ServeMux, which redirects a path that it would have written otherwise.
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	if m, ok := r.Context().Value(meterKey{}).(*meter); ok && !m.begin() {
+		return
+	}
 	if s.options.Forwarded {
 		s.dispatch(w, asForwarded(r))
 		return
@@ -127,25 +154,49 @@ func within(path, folder string) bool { return path == folder || strings.HasPref
 
 // track hears of a new connection from the accept loop, before it is served.
 func (s *Server) track(socket net.Conn, state http.ConnState) {
-	s.mu.Lock()
-	if state == http.StateClosed || state == http.StateHijacked {
-		delete(s.connections, socket)
-		defer s.running.Done()
-	} else {
-		s.connections[socket] = state
-	}
-	over := len(s.connections) > s.options.MaxConnections
-	s.mu.Unlock()
 	if state == http.StateNew {
-		if s.running.Add(1); over {
-			s.refuse(socket)
+		if err := s.admit(socket); err != nil {
+			turnAway(socket, err)
 		}
+		return
 	}
+	if state != http.StateActive {
+		meterOf(socket).end()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	v := s.connections[socket]
+	if v.state = state; state != http.StateClosed && state != http.StateHijacked {
+		s.connections[socket] = v
+		return
+	}
+	if delete(s.connections, socket); v.door != nil {
+		v.door.Leave(costOf(socket))
+	}
+	s.running.Done()
 }
 
-// refuse cannot hold up the accept loop, since a new socket has room for so short an answer.
-func (s *Server) refuse(socket net.Conn) {
-	_, _ = socket.Write(RawError(wire.Errorf(wire.Limit, "the broker has its limit of %d HTTP connections", s.options.MaxConnections)))
+func costOf(socket net.Conn) int { return limit.HTTPConnectionBytes + secure.Cost(socket) }
+
+func (s *Server) admit(socket net.Conn) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.running.Add(1)
+	if s.connections[socket] = (visit{state: http.StateNew}); len(s.connections) > s.options.MaxConnections {
+		return wire.Errorf(wire.Limit, "the broker has its limit of %d HTTP connections", s.options.MaxConnections)
+	}
+	door := s.ledger.Load().door
+	if err := door.Enter(costOf(socket)); err != nil {
+		return err
+	}
+	s.connections[socket] = visit{http.StateNew, door}
+	return nil
+}
+
+// turnAway cannot hold up the accept loop, since a new socket has room for so short an answer.
+func turnAway(socket net.Conn, cause error) {
+	socket.SetWriteDeadline(time.Now().Add(limit.Goodbye))
+	_, _ = socket.Write(RawError(cause))
 	socket.Close()
 }
 
@@ -153,8 +204,8 @@ func (s *Server) refuse(socket net.Conn) {
 func (s *Server) closeUnused() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for socket, state := range s.connections {
-		if state == http.StateNew {
+	for socket, v := range s.connections {
+		if v.state == http.StateNew {
 			socket.Close()
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -28,7 +29,7 @@ func (c *Conn) CloseFor(cause error) error {
 	}
 	c.closed = true
 	end, ended := errors.AsType[*End](c.readErr)
-	if !ended && c.readErr != nil {
+	if !ended && c.readErr != nil || errors.Is(cause, memory.ErrUnread) {
 		return c.socket.Close() // nobody is left to tell
 	} else if !ended {
 		end = endFor(cause)

@@ -11,6 +11,7 @@ import (
 	gobwas "github.com/gobwas/ws"
 
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/secure"
 )
 
@@ -130,6 +131,14 @@ func (c *Conn) WriteFrames(b []byte) (size int, err error) {
 	})
 	return size, err
 }
+
+// WriteFramesInSteps is WriteFrames as memory.WriteInSteps. Nothing comes between the steps.
+func (c *Conn) WriteFramesInSteps(b []byte, progress func()) error {
+	return c.write(func() error { return memory.WriteInSteps(c.socket, b, progress) })
+}
+
+// Unwrap returns the connection below, for secure.Cost.
+func (c *Conn) Unwrap() net.Conn { return c.socket }
 
 func (c *Conn) write(send func() error) error {
 	c.writeMu.Lock()

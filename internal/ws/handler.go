@@ -62,6 +62,9 @@ func (h *Handler) Upgrade(w http.ResponseWriter, r *http.Request) *Conn {
 		}
 		return nil
 	}
+	if metered, ok := socket.(interface{ Unwrap() net.Conn }); ok {
+		socket = metered.Unwrap() // a layer of the HTTP server, which would cost gathered writes
+	}
 	c := &Conn{socket: socket, handler: h}
 	c.decoder.messageBytes, c.decoder.ping = h.messageBytes, c.pong
 	if early, _ := buffered.Peek(buffered.Reader.Buffered()); len(early) > 0 {
