@@ -118,8 +118,10 @@ func replicaRows(status sluice.ClusterStatus) [][]string {
 		row := []string{space.Name}
 		for _, r := range space.Replicas {
 			var about phrases
-			about.add(r.Role != wire.RoleNone || r.Condition == wire.Whole, "%s", r.Role)
-			about.add(r.Condition != wire.Whole, "%s", r.Condition)
+			about.add(r.Role != wire.RoleNone, "%s", r.Role)
+			about.add(r.Role == wire.RoleNone || r.Condition != wire.Whole, "%s", r.Condition)
+			// What an operator needs to choose among the survivors.
+			about.add(space.Leader == "" && r.Applied > 0, "at entry %s", grouped(r.Applied))
 			about.add(r.Lag > 0, "%s behind", grouped(r.Lag))
 			row = append(row, about.String())
 		}
@@ -144,6 +146,10 @@ nodes must never run again with their data.`,
 		if err != nil {
 			return err
 		}
-		return node.Detach(dir)
+		if err := node.Detach(dir); err != nil {
+			return err
+		}
+		a.note("%s now holds a broker on its own; serve it without --node and --peers, or as the one node with data in a new cluster", dir)
+		return nil
 	})
 }

@@ -35,7 +35,7 @@ the usual ports, so other commands find it unaided.`,
 		Args: takes(0),
 	}
 	dir := cmd.Flags().String("data", "sluice-cluster", "the `DIR` that holds the nodes' data folders; made if needed")
-	port := cmd.Flags().Int("port", tryFLEPPort, "the first node's `PORT` for clients; with another than the usual one, HTTP takes free ports")
+	port := cmd.Flags().Int("port", tryFLEPPort, "the first node's `PORT` for clients; with another than the usual one, HTTP takes free ports and the job ports are off")
 	return a.command(cmd, func(ctx context.Context, _ []string) error {
 		self, err := os.Executable()
 		if err != nil {
@@ -59,7 +59,11 @@ the usual ports, so other commands find it unaided.`,
 				stop(err)
 				break
 			}
-			a.note("node %s is process %d: sluice %s", name, process.ID(), strings.Join(arguments, " "))
+			var words []string
+			for _, argument := range arguments {
+				words = append(words, shellWord(argument))
+			}
+			a.note("node %s is process %d: sluice %s", name, process.ID(), strings.Join(words, " "))
 			running.Go(func() {
 				defer context.AfterFunc(ctx, func() { process.Stop(limit.HandOver + 2*limit.Shutdown) })()
 				if exit, _ := process.Wait(); ctx.Err() == nil {
@@ -85,7 +89,7 @@ func tryArguments(node int, dir string, port int) []string {
 		"serve", "--node", tryNodes[node], "--peers", strings.Join(peers, ","), "--data", filepath.Join(dir, tryNodes[node]),
 		"--listen", fmt.Sprint("localhost:", port+node), "--http", fmt.Sprint("localhost:", httpPort),
 	}
-	if node > 0 {
+	if node > 0 || port != tryFLEPPort {
 		arguments = append(arguments, "--no-jobs")
 	}
 	return arguments

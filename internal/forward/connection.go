@@ -50,6 +50,10 @@ func Dial[Header any](ctx context.Context, away *node.Elsewhere, service string,
 	if intro.Hops > limit.ForwardHops {
 		return nil, wire.Errorf(wire.Limit, "the connection has been forwarded %d times, which is the limit; connect again", limit.ForwardHops)
 	}
+	// A leader that has fallen silent is not waited for once it has a successor.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(away.Context, cancel)()
 	conn, err := away.Cluster.Port().Dial(ctx, away.Cluster.Locate(away.Node), service)
 	if err == nil {
 		if err = peer.Send(conn, intro, nil); err == nil {

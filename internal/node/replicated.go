@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -177,10 +178,27 @@ func (n *Node) awaitDirectory(ctx context.Context) error {
 		if system.Current() && n.catchUp() == nil {
 			return nil
 		} else if err = n.replicated.cluster.Quorate(); err == nil && (time.Now().After(deadline) || ctx.Err() != nil) {
-			err = errStarting
+			err = n.whyStarting()
 		} else if err == nil {
 			time.Sleep(watchRetry / 10)
 		}
 	}
 	return err
+}
+
+// whyStarting names the nodes that one which has never joined may be waiting for.
+func (n *Node) whyStarting() error {
+	var missing []string
+	for _, other := range n.replicated.cluster.Status().Nodes {
+		if !other.Up {
+			missing = append(missing, other.Name)
+		}
+	}
+	switch {
+	case n.knowsUsers():
+		return errStarting
+	case len(missing) > 0:
+		return wire.Errorf(wire.NoLeader, "this node has not joined its cluster yet and cannot reach %s; a first start needs every listed node", strings.Join(missing, ", "))
+	}
+	return wire.Errorf(wire.NoLeader, "this node has not joined its cluster yet; a new one needs `sluice cluster add` on another node, and then time to catch up")
 }

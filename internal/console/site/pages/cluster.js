@@ -25,9 +25,9 @@ const lagOf = (replicas) => replicas.reduce((sum, { lag }) => sum + lag, 0);
 function describe(replica) {
   if (!replica) return '–';
   const { role, condition, lag } = replica;
-  const isLearning = condition === 'blank' || (condition === 'whole' && !votes(replica));
-  let shown = role === 'leader' ? badge('leader', 'good') : h('span', {}, role);
-  if (!votes(replica)) shown = isLearning ? badge('catching up', 'warning') : badge(condition, 'bad');
+  let shown = role === 'leader' ? badge('leader', 'good') : h('span', {}, role === 'none' ? condition : role);
+  if (condition === 'blank' || role === 'learner') shown = badge('catching up', 'warning');
+  if (condition !== 'blank' && condition !== 'whole') shown = badge(condition, 'bad');
   return [shown, lag > 0 && h('span', { class: 'faint' }, ` ${count(lag)} behind`)];
 }
 
