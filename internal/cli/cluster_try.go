@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -59,10 +60,8 @@ the usual ports, so other commands find it unaided.`,
 				stop(err)
 				break
 			}
-			var words []string
-			for _, argument := range arguments {
-				words = append(words, shellWord(argument))
-			}
+			words, data := slices.Clone(arguments), slices.Index(arguments, "--data")+1
+			words[data] = shellWord(words[data])
 			a.note("node %s is process %d: sluice %s", name, process.ID(), strings.Join(words, " "))
 			running.Go(func() {
 				defer context.AfterFunc(ctx, func() { process.Stop(limit.HandOver + 2*limit.Shutdown) })()

@@ -108,7 +108,8 @@ test('names, headers and payloads are text on every page', async (t) => {
     assert.equal(await page.locator('main img').count(), 0);
   }
   await page.goto(at('queue', { name }));
-  await sees(page, `sluice queue consume 'odd/<img src=x onerror="alert(1)"> & '\\''b'\\'' #?%+$(id)'`, '.command');
+  const quoted = `'odd/<img src=x onerror="alert(1)"> & '\\''b'\\'' #?%+$(id)'`;
+  await sees(page, `sluice queue consume -s ${broker.address} ${quoted}`, '.command');
   await page.goto(at('jobs'));
   await page.getByRole('link', { name: markup }).click();
   await sees(page, markup, 'pre');

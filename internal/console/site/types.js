@@ -56,6 +56,7 @@
  * @property {string} time
  * @property {number} uptime_ms
  * @property {string} address
+ * @property {boolean} tls
  * @property {boolean} memory
  * @property {string} namespace
  * @property {string} [node_name] in a cluster, the namespace's leader
