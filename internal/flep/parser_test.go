@@ -58,6 +58,16 @@ func FuzzParser(f *testing.F) {
 		if !slices.Equal(whole, pieces) {
 			t.Errorf("at once %q\nin pieces %q", whole, pieces)
 		}
+		// A word is any bytes. Even one over the limit leaves the next command as it is.
+		word := string(input)
+		got := parseAll(t, []byte(array("PUSH", word)+"PING\n"), int(step)+1)
+		if fits := len(array("PUSH", word)) <= 64; len(got) != 2 || got[1] != `"PING" []` || fits != (got[0] == fmt.Sprintf(`"" ["PUSH" %q]`, word)) {
+			t.Errorf("%q arrives as %q", word, got)
+		}
+		if words, err := splitWords(nil, slices.Clone(input)); err == nil && !bytes.ContainsAny(input, `"'`) &&
+			!slices.EqualFunc(words, bytes.FieldsFunc(input, func(c rune) bool { return c == ' ' || c == '\t' }), bytes.Equal) {
+			t.Errorf("%q is split into %q", input, words)
+		}
 		if words, err := splitWords(nil, appendWord(nil, input)); len(input) > 0 && !bytes.ContainsRune(input, '\t') &&
 			(err != nil || len(words) != 1 || !bytes.Equal(words[0], input)) {
 			t.Errorf("%q reads back as %q, %v", input, words, err)

@@ -150,7 +150,7 @@ func decodeExtent(value []byte) (e *extent, stream StreamID, file fileID, err er
 	file = fileID{fileKind(d.Uint()), d.Uint()}
 	e.count, e.recordBytes, e.lastTime = d.Uint(), int64(d.Uint()), int64(d.Uint())
 	e.indexPosition, e.indexSize, e.indexSum = int64(d.Uint()), int(d.Uint()), uint32(d.Uint())
-	if e.fileBytes = int64(d.Uint()); d.Failed() || file.kind > adopted || e.count == 0 {
+	if e.fileBytes = int64(d.Uint()); d.Failed() || file.kind > adopted || !e.wellFormed() {
 		return nil, stream, file, disk.Damage(state.FileName, 0, "an extent of sink %d is malformed", stream.Sink)
 	}
 	e.liveBytes = e.recordBytes

@@ -8,11 +8,6 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-const (
-	badIndex = "an index fails its checksum"
-	badBlock = "a block fails its checksum"
-)
-
 // readAt fills b from e's file. A file that is short, gone or unreadable is damage to ids.
 func (s *Store) readAt(e *extent, b []byte, position int64, ids Range) error {
 	err := s.handles.read(e.file, b, position)
@@ -31,8 +26,8 @@ func (s *Store) index(e *extent) (index, error) {
 	if err := s.readAt(e, x, e.indexPosition, e.Range); err != nil {
 		return nil, err
 	}
-	if disk.Checksum(0, x) != e.indexSum {
-		return nil, e.damage(e.indexPosition, e.Range, badIndex)
+	if what := e.indexFault(x); what != "" {
+		return nil, e.damage(e.indexPosition, e.Range, what)
 	}
 	s.indexes.Add(e, x)
 	return x, nil
@@ -50,8 +45,8 @@ func (s *Store) readBlocks(e *extent, dst *buffer.Buffer, x index) (int, error) 
 	for i := range x.len() {
 		b := x.at(i)
 		data := raw[b.position-first.position:][:b.size]
-		if disk.Checksum(0, data) != b.sum {
-			return i, e.damage(b.position, Range{b.first, b.end()}, badBlock)
+		if what := b.fault(data); what != "" {
+			return i, e.damage(b.position, Range{b.first, b.end()}, what)
 		}
 		dst.B = append(dst.B, data...) // closes a gap before it, if there is one
 	}

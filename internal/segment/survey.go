@@ -120,8 +120,8 @@ func describe(readErr error) string {
 // readIndex returns the index's bytes even if they are wrong.
 func (v *Survey) readIndex(e *extent) (x index, what string, err error) {
 	x = make(index, e.indexSize)
-	if what, err = v.read(e.file, x, e.indexPosition); what == "" && err == nil && disk.Checksum(0, x) != e.indexSum {
-		what = badIndex
+	if what, err = v.read(e.file, x, e.indexPosition); what == "" && err == nil {
+		what = e.indexFault(x)
 	}
 	return x, what, err
 }
@@ -146,8 +146,8 @@ func (v *Survey) eachBlock(f *file, x index, visit func(b block, runs []byte, wh
 		for i := range n {
 			b, what := x.at(i), unread
 			runs := v.scratch[b.position-first.position:][:b.size]
-			if what == "" && disk.Checksum(0, runs) != b.sum {
-				what = badBlock
+			if what == "" {
+				what = b.fault(runs)
 			}
 			visit(b, runs, what)
 		}

@@ -45,7 +45,10 @@ func Salvage(d disk.Disk, data []byte) (*Salvaged, error) {
 		}
 		for d := wire.NewDecoder(body); d.More(); {
 			key, value := string(d.Bytes()), d.Bytes()
-			if s.set(key, slices.Clone(value)); s.Later != nil {
+			if d.Failed() { // which Open refuses
+				s.fault(position, "the record is malformed")
+				s.LostCommits, s.Later = s.LostCommits+1, map[string]bool{}
+			} else if s.set(key, slices.Clone(value)); s.Later != nil {
 				s.Later[key] = true
 			}
 		}

@@ -168,24 +168,20 @@ func TestReservedNamesAndPatterns(t *testing.T) {
 	}
 }
 
-func FuzzCheck(f *testing.F) {
-	for _, seed := range []string{"", "a b", "é/ü", "a\n", "\x7f", "\u0085", "\xff", strings.Repeat("a", 250), strings.Repeat("a", 251)} {
-		f.Add(seed)
+
+// FuzzMatch holds the check of topics, Match and a table against the rules as the manual words them.
+func FuzzMatch(f *testing.F) {
+	f.Add("a/*/c*/>", "a/b/cd/e/f")
+	f.Add("*/", "/")
+	for _, seed := range []string{"a/", "", "a b", "é/ü", "a\n", "\x7f", "\u0085", "\xff", strings.Repeat("a", 250), strings.Repeat("a", 251)} {
+		f.Add("a/>", seed)
 	}
-	f.Fuzz(func(t *testing.T, topic string) {
+	f.Fuzz(func(t *testing.T, pattern, topic string) {
 		valid := topic != "" && len(topic) <= 250 && utf8.ValidString(topic) && !strings.ContainsFunc(topic, unicode.IsControl)
 		if err := Check(topic); (err == nil) != valid {
 			t.Errorf("Check(%q) = %v", topic, err)
 		}
-	})
-}
-
-func FuzzMatch(f *testing.F) {
-	f.Add("a/*/c*/>", "a/b/cd/e/f")
-	f.Add("*/", "/")
-	f.Add("a/>", "a/")
-	f.Fuzz(func(t *testing.T, pattern, topic string) {
-		if !validPattern(pattern) || Check(topic) != nil {
+		if !valid || !validPattern(pattern) {
 			return
 		}
 		want := naiveMatch(pattern, topic)

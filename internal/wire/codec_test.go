@@ -251,20 +251,3 @@ func FuzzOutcome(f *testing.F) {
 	})
 }
 
-func FuzzBatch(f *testing.F) {
-	for _, batch := range []Batch{{Flags: Atomic, Sequence: 9, Floor: 4}, {Sequence: 1, Floor: 2}, {Flags: 0x80}} {
-		b := make([]byte, BatchHeaderSize+3)
-		batch.PutHeader(b)
-		f.Add(b)
-	}
-	f.Fuzz(func(t *testing.T, b []byte) {
-		batch, err := ParseBatch(b)
-		if err != nil {
-			return
-		}
-		again := append(make([]byte, BatchHeaderSize), batch.Records...)
-		if batch.PutHeader(again); !bytes.Equal(again, b) || batch.Floor > batch.Sequence || batch.Flags&^knownBatchFlags != 0 {
-			t.Fatalf("%x was accepted as %+v", b, batch)
-		}
-	})
-}

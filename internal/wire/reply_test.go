@@ -44,6 +44,25 @@ func TestBadRepliesAreRefusedBeforeAllocating(t *testing.T) {
 	}
 }
 
+func appendReply(dst []byte, r Reply) []byte {
+	switch r.Type {
+	case TypeNull, TypeSimple, TypeError:
+		return append(append(append(dst, r.Type), r.Bytes...), CRLF...)
+	case TypeInteger:
+		return AppendNumber(dst, r.Type, r.Number)
+	case TypeBulk:
+		return AppendBulk(dst, r.Bytes)
+	case TypeMap:
+		dst = AppendNumber(dst, r.Type, int64(len(r.Items)/2))
+	default:
+		dst = AppendNumber(dst, r.Type, int64(len(r.Items)))
+	}
+	for _, item := range r.Items {
+		dst = appendReply(dst, item)
+	}
+	return dst
+}
+
 func FuzzReply(f *testing.F) {
 	f.Add([]byte(">3\r\n+data\r\n:1\r\n$2\r\nab\r\n"))
 	f.Add([]byte("%1\r\n_\r\n*1\r\n-ERR"))
@@ -53,6 +72,13 @@ func FuzzReply(f *testing.F) {
 		other, otherErr := piecemeal.Read()
 		if (oneErr == nil) != (otherErr == nil) || !reflect.DeepEqual(one, other) {
 			t.Fatalf("whole: %v, %v; byte by byte: %v, %v", one, oneErr, other, otherErr)
+		}
+		if oneErr != nil {
+			return
+		}
+		encoded := appendReply(nil, one)
+		if again, err := NewReplyReader(bytes.NewReader(encoded)).Read(); err != nil || !reflect.DeepEqual(one, again) || len(encoded) > len(b) {
+			t.Fatalf("%q was read as %q, and that as %v, %v", b, encoded, again, err)
 		}
 	})
 }

@@ -84,13 +84,20 @@ func TestFaults(t *testing.T) {
 	}
 }
 
-// FuzzPull checks that nothing panics, and that it makes no difference how the input is cut.
+// FuzzPull checks that it makes no difference how the input is cut, and that any bytes arrive as a frame.
 func FuzzPull(f *testing.F) {
 	for input := range faults {
 		f.Add(input, uint8(0))
 	}
 	f.Add(opened+"\x01\x01a\x00\x00"+long(0, 301)+command("PING", "\x00\x01"), uint8(3))
 	f.Fuzz(func(t *testing.T, input string, step uint8) {
+		sent := input
+		if len(input) > 300 {
+			sent = fmt.Sprint("oversized ", len(input))
+		}
+		if p, got := feed(opened+long(0, uint64(len(input)))+input+"\x00\x01z", int(step)+1); !slices.Equal(got, []string{sent, "z"}) || !p.AtRest() {
+			t.Fatalf("%q arrived as %q", input, got)
+		}
 		for _, input := range []string{input, hello + input, opened + input} {
 			whole, want := feed(input, len(input)+1)
 			cut, got := feed(input, int(step)+1)
