@@ -100,6 +100,10 @@ func TestCheckAndRepair(t *testing.T) {
 	check(t, os.RemoveAll(filepath.Join(dir, "namespaces", "0")))
 	b.run("check", "--data", dir).exits(3)
 	findToken(t, b.run("check", "--data", dir, "--repair").exits(4))
+	check(t, os.RemoveAll(filepath.Join(dir, "namespaces")))
+	b.run("serve", "--data", dir, "--listen", "127.0.0.1:0").exits(1, "all files are missing", "sluice check")
+	b.run("check", "--data", dir).exits(3)
+	findToken(t, b.run("check", "--data", dir, "--repair").exits(4))
 	b.run("check", "--data", filepath.Join(dir, "typo")).exits(1, "no data folder")
 }
 

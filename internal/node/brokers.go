@@ -78,7 +78,12 @@ func (l *localBrokers) Open(id string, options broker.Options) (err error) {
 		return err
 	}
 	var b *broker.Broker
-	if err = cluster.CheckNotReplica(options.Disk); err == nil {
+	if err = cluster.CheckNotReplica(options.Disk); err == nil && id == SystemID {
+		l.mu.RLock()
+		root := l.open[DefaultID].disk
+		l.mu.RUnlock()
+		b, err = openMarked(root, options)
+	} else if err == nil {
 		b, err = broker.Open(options)
 	}
 	if err != nil {

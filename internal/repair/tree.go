@@ -68,7 +68,9 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if !hasSystem && len(r.ids) == 0 && !hasData(o.Path) {
+	_, err = os.Stat(filepath.Join(o.Path, node.SystemMark))
+	marked := err == nil
+	if !marked && !hasSystem && len(r.ids) == 0 && !hasData(o.Path) {
 		return fmt.Errorf("%s holds no data of a broker", o.Path)
 	}
 	root, err := disk.OpenDir(o.Path)
@@ -79,8 +81,8 @@ func Run(ctx context.Context, o Options) (err error) {
 	if refusal := cluster.CheckNotReplica(root); o.Repair && refusal != nil {
 		return fmt.Errorf("a cluster rebuilds a damaged node by itself, and must not get a repaired one: %w", refusal)
 	}
-	// A folder from before there were namespaces has no #system. With other namespaces, it must have one.
-	if lost := len(r.ids) > 0 && !hasData(r.folder(node.SystemID).Path); lost && !r.Repair {
+	// A folder from before there were namespaces has no #system. With its mark or other namespaces, it must have one.
+	if lost := (marked || len(r.ids) > 0) && !hasData(r.folder(node.SystemID).Path); lost && !r.Repair {
 		r.End(r.folder(node.SystemID), Result{Damage: []broker.Damage{{Fault: disk.Fault{File: state.FileName, What: "all files are missing"}}}})
 	} else if lost || hasSystem {
 		if err := r.within(node.SystemID, func(d disk.Disk) error { return r.visitSystem(ctx, d, lost) }); err != nil {
