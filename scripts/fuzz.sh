@@ -16,11 +16,13 @@ find . -name node_modules -prune -o -name '.?*' -prune -o -name '*_test.go' -exe
 	exit 2
 }
 
-corpus=$(go env GOCACHE)/fuzz/$(go list -m)
+module=$(go list -m)
+corpus=$(go env GOCACHE)/fuzz/$module
 built= failed=
 while read -r package target; do
 	if [ "$package" != "$built" ]; then
-		go test -vet=off -c -fuzz=Fuzz -ldflags=-w -o "$work/test" "$package"
+		# This is how -fuzz builds, but only for our own packages: instrumenting all takes minutes.
+		go test -vet=off -c -gcflags="$module/...=-d=libfuzzer" -ldflags=-w -o "$work/test" "$package"
 		built=$package
 	fi
 	# Shrinking each new input takes up to a minute by default, which a slow target would do all the time.
