@@ -15,10 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/textfile"
 )
 
 // commentLine cannot match inside a JSON string, since none spans lines.
@@ -40,11 +38,9 @@ func ReadAppConfig(path string) (JobOptions, error) {
 }
 
 func parseAppConfig(file io.Reader) (JobOptions, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), limit.AppConfigBytes+1))
+	text, err := textfile.Read(file, "the file", limit.AppConfigBytes)
 	if err != nil {
 		return JobOptions{}, err
-	} else if len(text) > limit.AppConfigBytes {
-		return JobOptions{}, fmt.Errorf("the file is over the limit of %d bytes", limit.AppConfigBytes)
 	}
 	text = commentLine.ReplaceAll(text, []byte("$1"))
 	var config struct{ Messaging map[string]json.RawMessage }

@@ -5,14 +5,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/sluicemq/sluice/internal/textfile"
 )
 
 const secretFileBytes = 64 << 10
@@ -34,12 +32,7 @@ func readSecret(path string, logger *slog.Logger) ([]byte, error) {
 			}
 		}
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(f, secretFileBytes), unicode.BOMOverride(transform.Nop)))
+	text, err := textfile.ReadFile(path, secretFileBytes)
 	return bytes.Join(bytes.Fields(text), nil), err
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/secure"
+	"github.com/sluicemq/sluice/internal/textfile"
 )
 
 // Secrets have no flag of their own, since every user of a machine can see a command's arguments.
@@ -132,13 +133,11 @@ func readSecretFile(path string) (string, error) {
 
 // readSecret returns the one line that source holds. name is for errors.
 func readSecret(source io.Reader, name string) (string, error) {
-	content, err := io.ReadAll(io.LimitReader(source, limit.ClientTokenBytes+1))
-	secret := strings.Trim(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+	content, err := textfile.Read(source, name, limit.ClientTokenBytes)
+	secret := strings.Trim(string(content), "\r\n")
 	switch {
 	case err != nil:
 		return "", err
-	case len(content) > limit.ClientTokenBytes:
-		return "", fmt.Errorf("%s is over the limit of %d bytes", name, limit.ClientTokenBytes)
 	case secret == "" || strings.ContainsAny(secret, "\r\n\x00"):
 		return "", fmt.Errorf("%s must hold one line of UTF-8 text", name)
 	}

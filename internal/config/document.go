@@ -3,19 +3,16 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/textfile"
 )
 
 // document is a TOML file with the line of each key, which the library's decoder does not tell.
@@ -26,16 +23,9 @@ type document struct {
 }
 
 func readDocument(name string) (*document, error) {
-	file, err := os.Open(name)
+	content, err := textfile.ReadFile(name, limit.ConfigFileBytes)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the configuration: %w", err)
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), limit.ConfigFileBytes+1))
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the configuration: %w", err)
-	} else if len(content) > limit.ConfigFileBytes {
-		return nil, fmt.Errorf("%s is larger than a configuration may be, which is %d MiB", name, limit.ConfigFileBytes>>20)
 	}
 	d := &document{name: name, lines: map[string]int{}}
 	if err := toml.Unmarshal(content, &d.root); err != nil {

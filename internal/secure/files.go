@@ -5,24 +5,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/textfile"
 )
 
-// ReadFile returns a file of certificates or keys, without the byte order mark that would hide the first.
+// ReadFile returns a file of certificates or keys.
 func ReadFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, limit.CertificateFileBytes+1))
-	if len(content) > limit.CertificateFileBytes {
-		return nil, fmt.Errorf("%q is over the limit of %d bytes", path, limit.CertificateFileBytes)
-	}
-	return bytes.TrimPrefix(content, []byte("\ufeff")), err
+	return textfile.ReadFile(path, limit.CertificateFileBytes)
 }
 
 // ReadAuthorities returns the certificates of a PEM file.

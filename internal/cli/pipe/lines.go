@@ -85,7 +85,7 @@ func (l *Lines) read() ([]byte, error) {
 	case !errors.Is(err, io.EOF) || len(line) == 0:
 		return nil, err
 	case l.Number == 1 && !l.exact && bytes.ContainsRune(bytes.TrimSpace(line), '\r'):
-		return nil, errors.New(`the input's lines end in CR alone: pass it through tr '\r' '\n', or use --exact to send it as one`)
+		return nil, errors.New(`the input's lines end in CR alone: pass it through tr '\r' '\n'`)
 	}
 	if !l.exact {
 		line = bytes.TrimSuffix(line, []byte("\r"))
