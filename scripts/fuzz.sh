@@ -1,12 +1,31 @@
 #!/bin/sh
-# Runs each fuzz target in turn, or those whose "PACKAGE TARGET" matches a pattern.
-# Usage: [FUZZTIME=10m] scripts/fuzz.sh [PATTERN]
-# FUZZTIME is for each target: a duration, or a number of executions such as 500x.
+# Runs every fuzz target, or those whose "PACKAGE TARGET" matches a pattern.
+# Usage: [FUZZTIME=10m] [FUZZJOBS=1] scripts/fuzz.sh [PATTERN]
+#   FUZZTIME  is for each target: a duration, or a number of executions such as 500x
+#   FUZZJOBS  runs that many targets at once, with one worker each; with 1, a target uses every core
 # An input that fails is saved in the package's testdata/fuzz, and from then on `go test` runs it.
 set -eu
 cd "$(dirname "$0")/.."
 
+if [ "${1:-}" = --one ]; then
+	package=$2 target=$3 workers=
+	[ "${FUZZJOBS:-1}" = 1 ] || workers=-test.parallel=1
+	cd "$package"
+	# By default each new input is shrunk for up to a minute, which a slow target would do all the time.
+	if "$work/${package##*/}.test" -test.run '^$' -test.fuzz "^$target\$" -test.fuzztime "${FUZZTIME:-10m}" $workers \
+		-test.fuzzminimizetime 20x -test.fuzzcachedir "$corpus/$package" >"$work/$$.txt" 2>&1; then
+		echo "ok    $package $target: $(sed -n 's/^fuzz: \(elapsed\)/\1/p' "$work/$$.txt" | tail -n 1)"
+		exit 0
+	fi
+	grep -v '^fuzz: elapsed' "$work/$$.txt"
+	echo "FAIL  $package $target"
+	exit 1
+fi
+
+module=$(go list -m)
 work=$(mktemp -d)
+corpus=$(go env GOCACHE)/fuzz/$module
+export work corpus
 trap 'rm -rf "$work"' EXIT
 trap 'exit 130' INT TERM
 
@@ -16,23 +35,6 @@ find . -name node_modules -prune -o -name '.?*' -prune -o -name '*_test.go' -exe
 	exit 2
 }
 
-module=$(go list -m)
-corpus=$(go env GOCACHE)/fuzz/$module
-built= failed=
-while read -r package target; do
-	if [ "$package" != "$built" ]; then
-		# This is how -fuzz builds, but only for our own packages: instrumenting all takes minutes.
-		go test -vet=off -c -gcflags="$module/...=-d=libfuzzer" -ldflags=-w -o "$work/test" "$package"
-		built=$package
-	fi
-	# Shrinking each new input takes up to a minute by default, which a slow target would do all the time.
-	if (cd "$package" && "$work/test" -test.run '^$' -test.fuzz "^$target\$" -test.fuzztime "${FUZZTIME:-10m}" \
-		-test.fuzzminimizetime 20x -test.fuzzcachedir "$corpus/$package" </dev/null >"$work/output" 2>&1); then
-		echo "ok    $package $target: $(grep '^fuzz: elapsed' "$work/output" | tail -n 1 | sed 's/^fuzz: //')"
-	else
-		grep -v '^fuzz: elapsed' "$work/output"
-		echo "FAIL  $package $target"
-		failed=1
-	fi
-done <"$work/targets"
-[ -z "$failed" ]
+# This is how -fuzz builds, but only for our own packages: instrumenting all takes minutes.
+cut -d' ' -f1 "$work/targets" | uniq | xargs go test -vet=off -c -gcflags="$module/...=-d=libfuzzer" -ldflags=-w -o "$work/"
+xargs -n 2 -P "${FUZZJOBS:-1}" scripts/fuzz.sh --one <"$work/targets"

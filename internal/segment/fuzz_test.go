@@ -111,7 +111,7 @@ func FuzzExtent(f *testing.F) {
 			}
 		}
 		for id, record := range want {
-			if other, read := got[id]; read && other != record || !read && id >= uint64(from) && !damaged {
+			if other, read := got[id]; read && other != record || !read && id >= uint64(from) && len(survey.Faults) == 0 {
 				t.Fatalf("message %d is %q, want %q", id, other, record)
 			}
 		}
