@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -131,10 +132,12 @@ func readSecretFile(path string) (string, error) {
 	return secret, err
 }
 
+var blankLinesAround = regexp.MustCompile(`^\s*[\r\n]|[\r\n]\s*$`)
+
 // readSecret returns the one line that source holds. name is for errors.
 func readSecret(source io.Reader, name string) (string, error) {
 	content, err := textfile.Read(source, name, limit.ClientTokenBytes)
-	secret := strings.Trim(string(content), "\r\n")
+	secret := blankLinesAround.ReplaceAllString(string(content), "")
 	switch {
 	case err != nil:
 		return "", err

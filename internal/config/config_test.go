@@ -150,6 +150,7 @@ func TestMistakesNameTheLineAndTheCause(t *testing.T) {
 		"listen = 'a:70000'":                   `write HOST:PORT`,
 		"data = ''":                            `cannot be empty`,
 		`data = "C:\Users\me"`:                 `'single quotes'`,
+		"data =\u00a0'a'":                      `no-break spaces`,
 		"batch_size = 0":                       `it must be from 1 to`,
 		"memory_budget = '1MB'":                `it must be at least 16MiB`,
 		"allow_host = ['a', 1]":                `write a list of texts`,

@@ -43,7 +43,9 @@ func explainSyntax(name, content string, err error) error {
 	}
 	number, _ := bad.Position()
 	line, hint := strings.TrimSpace(strings.Split(content, "\n")[number-1]), ""
-	if _, value, found := strings.Cut(line, "="); strings.Contains(value, `\`) {
+	if _, value, found := strings.Cut(line, "="); strings.ContainsAny(line, "\r\u00a0") {
+		hint = "; end lines with LF or CRLF, and replace no-break spaces with plain ones"
+	} else if strings.Contains(value, `\`) {
 		hint = "; put a Windows path in 'single quotes'"
 	} else if found && !strings.ContainsAny(value, `"'`) && len(bad.Key()) == 0 {
 		hint = `; text, sizes and durations go in "straight quotes", and true and false are lower case`

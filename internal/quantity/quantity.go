@@ -12,11 +12,13 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
+var unclearSize = regexp.MustCompile(`,|\.\d*[1-9]\d*\s*[bB]?\s*$|\.000\s*[bB]?\s*$`)
+
 // ParseSize takes a number of bytes, with or without a unit.
 func ParseSize(text string) (int64, error) {
-	// The library drops commas, which would read 1,5GB as 15 GB.
+	// The library would read 1,5GB as 15 GB, and 1.000, or 1.5 with its unit forgotten, as one byte.
 	size, err := humanize.ParseBytes(text)
-	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
+	if err != nil || size > math.MaxInt64 || unclearSize.MatchString(text) {
 		return 0, errors.New("write a size such as 4096, 64KiB, 500MB or 1.5GiB")
 	}
 	return int64(size), nil
@@ -24,11 +26,15 @@ func ParseSize(text string) (int64, error) {
 
 const day = 24 * time.Hour
 
-var leadingDays = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?)d(.*)$`)
+var (
+	leadingDays = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?)d(.*)$`)
+	// Spaces between digits stay, and are refused: "1 30s" is not 130 seconds.
+	spacesAtUnit = regexp.MustCompile(` *([^\d .]+) *`)
+)
 
 // ParseDuration takes Go's form, and days before it, as in 1d12h.
 func ParseDuration(text string) (time.Duration, error) {
-	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	text = strings.ToLower(spacesAtUnit.ReplaceAllString(strings.TrimSpace(text), "$1"))
 	var days float64
 	if match := leadingDays.FindStringSubmatch(text); match != nil {
 		days, _ = strconv.ParseFloat(match[1], 64) // the pattern admits only numbers

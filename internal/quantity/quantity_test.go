@@ -11,7 +11,7 @@ func TestSizes(t *testing.T) {
 			t.Errorf("%q: got %d, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "-1", "1,5GB", "big", "9EiB"} {
+	for _, text := range []string{"", "-1", "1,5GB", "1.5", "1.000", "0.5 B", "big", "9EiB"} {
 		if got, err := ParseSize(text); err == nil {
 			t.Errorf("%q: got %d", text, got)
 		}
@@ -19,12 +19,12 @@ func TestSizes(t *testing.T) {
 }
 
 func TestDurations(t *testing.T) {
-	for text, want := range map[string]time.Duration{"0": 0, "90S": 90 * time.Second, "7d": 7 * day, "1d 12h": 36 * time.Hour, "0.5d": day / 2} {
+	for text, want := range map[string]time.Duration{"0": 0, "90S": 90 * time.Second, "7d": 7 * day, "1d 12h": 36 * time.Hour, " 0.5 d ": day / 2} {
 		if got, err := ParseDuration(text); got != want || err != nil {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "5", "-1s", "1w", "99999d2000000h"} {
+	for _, text := range []string{"", "5", "-1s", "1w", "1 30s", "99999d2000000h"} {
 		if got, err := ParseDuration(text); err == nil {
 			t.Errorf("%q: got %v", text, got)
 		}
