@@ -168,7 +168,6 @@ func TestReservedNamesAndPatterns(t *testing.T) {
 	}
 }
 
-
 // FuzzMatch holds the check of topics, Match and a table against the rules as the manual words them.
 func FuzzMatch(f *testing.F) {
 	f.Add("a/*/c*/>", "a/b/cd/e/f")

@@ -250,4 +250,3 @@ func FuzzOutcome(f *testing.F) {
 		}
 	})
 }
-
