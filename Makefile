@@ -13,6 +13,7 @@ test: lint cross build peers test-ts
 	scripts/try-install.sh archive import
 	go test -race ./...
 	go test -C bench -race -count=1 ./...
+	FUZZTIME=100x FUZZJOBS=2 scripts/fuzz.sh
 
 # Compiling the package and its tests is the type check.
 test-ts:
@@ -28,6 +29,11 @@ lint:
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
+
+# For example: make fuzz FUZZTIME=1m FUZZJOBS=2 TARGETS='journal|segment'
+.PHONY: fuzz
+fuzz:
+	scripts/fuzz.sh '$(TARGETS)'
 
 # docs/guarantees.md says what these do, and how long they take.
 .PHONY: torture torture-kills soak
