@@ -79,7 +79,9 @@ func (b *Broker) abort(p *plan, refused int) {
 	aborted := wire.Errorf(wire.Aborted, "another message of the atomic publish was refused: %v", p.spans[refused].err)
 	for i := range p.spans {
 		s := &p.spans[i]
-		if i < refused && !s.repeated {
+		if s.repeated {
+			_, s.repeated = b.overlay.ids.Find(*s.key) // not if it repeats a message of this very batch
+		} else if i < refused {
 			b.reserve(s, -1)
 		}
 		if s.err == nil && !s.repeated {

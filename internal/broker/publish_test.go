@@ -280,3 +280,11 @@ func TestSubscribingDuringABlockedBatch(t *testing.T) {
 		t.Fatal("the late subscription got nothing")
 	}
 }
+
+func TestARepeatWithinAnAbortedBatchIsNotAcknowledged(t *testing.T) {
+	r := start(t, broker.Options{})
+	r.must(r.CreateLog(wire.LogConfig{Name: "t"}))
+	earlier, twice := recordWith("t", "x", wire.Attributes{ID: []byte("a")}), recordWith("t", "y", wire.Attributes{ID: []byte("b")})
+	r.store(earlier)
+	r.want(<-send(r.publisher(""), wire.Batch{Flags: wire.Atomic}, earlier, twice, twice, record("nowhere", "z")), "[1@0 ABORTED ABORTED NOROUTE]")
+}

@@ -79,7 +79,11 @@ func (w *world) publishMixed() {
 			name = pick(w, topics...)
 		}
 		m := w.newMessage(name, size)
-		switch batch[i] = m; w.random.IntN(12) {
+		kind := w.random.IntN(12)
+		if i > 0 && batch[i-1].ID != nil && w.oneIn(2) {
+			kind = 1
+		}
+		switch batch[i] = m; kind {
 		case 0:
 			m.topic, m.push = pick(w, implicitLogs...), true
 		case 1:
