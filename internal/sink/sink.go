@@ -4,6 +4,8 @@ package sink
 import (
 	"fmt"
 	"iter"
+	"strconv"
+	"strings"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/segment"
@@ -78,12 +80,12 @@ func (h *Home) Key(part string) string { return fmt.Sprintf(KeyPrefix+"%016x/%s"
 func SortSaved(values iter.Seq2[string, []byte]) map[uint64]map[string][]byte {
 	saved := map[uint64]map[string][]byte{}
 	for key, value := range values {
-		var id uint64
-		if _, err := fmt.Sscanf(key, "%16x/", &id); err == nil {
+		digits, part, _ := strings.Cut(key, "/")
+		if id, err := strconv.ParseUint(digits, 16, 64); err == nil {
 			if saved[id] == nil {
 				saved[id] = map[string][]byte{}
 			}
-			saved[id][key[len("0123456789abcdef/"):]] = value
+			saved[id][part] = value
 		}
 	}
 	return saved
