@@ -140,6 +140,7 @@ func (p *jobPorts) serve(n *node.Node, config *tls.Config) {
 	})
 	for port, listeners := range map[jobs.Port][]net.Listener{jobs.WebSocket: p.webSocket, jobs.ZeroMQ: p.zeroMQ, jobs.TCP: p.tcp, jobs.Answers: p.answers} {
 		for _, listener := range listeners {
+			listener = spareDescriptors(listener, jobRefusal(port, p.options.TLS), p.logger)
 			if port == jobs.WebSocket && p.options.TLS {
 				listener = secure.Listen(listener, secure.ListenOptions{Config: config, ToPlain: plainHTTPAnswer, Logger: p.logger})
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/internal/monitor"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/secure"
+	"github.com/sluicemq/sluice/internal/web"
 )
 
 const (
@@ -157,7 +158,7 @@ func (s *Server) openFront(options Options) error {
 		return fmt.Errorf("the HTTP port: %w", err)
 	}
 	s.httpAddr, s.front = listeners[0].Addr().String(), newFront(guard, options)
-	for _, listener := range s.encrypt(listeners, plainHTTPAnswer, options.Logger) {
+	for _, listener := range s.forClients(listeners, web.RawError, plainHTTPAnswer, options.Logger) {
 		s.front.Serve(listener)
 	}
 	return nil
@@ -199,7 +200,7 @@ func (s *Server) openPorts(options Options) (stop func(), err error) {
 	}
 	s.addr = listeners[0].Addr().String()
 	defer s.member.advertise(s.addr, s.httpAddr)
-	return s.serve(s.encrypt(listeners, plainFLEPAnswer, options.Logger), options), nil
+	return s.serve(s.forClients(listeners, flepRefusal, plainFLEPAnswer, options.Logger), options), nil
 }
 
 // release closes what the ports have used, as far as it was opened.
