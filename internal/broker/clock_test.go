@@ -97,6 +97,15 @@ func TestAClockStepChangesNoBatchTimeout(t *testing.T) {
 	})
 }
 
+func TestAClockStepHoldsNoPartialBatch(t *testing.T) {
+	eitherWay(t, func(r *steppedRig, step time.Duration) {
+		r.must(r.CreateQueue(wire.QueueConfig{Name: "q", BatchSize: 2, MaxWaitMs: 1}))
+		r.store(to("q", "partial"))
+		r.step(step)
+		r.want(r.bind("q", 10).take(1), "[partial]")
+	})
+}
+
 func TestAClockStepForgetsNoResend(t *testing.T) {
 	eitherWay(t, func(r *steppedRig, step time.Duration) {
 		batch, withID := wire.Batch{Sequence: 1, Floor: 1}, wire.AppendRecord(nil, "t", (&wire.Attributes{ID: []byte("1")}).Append(nil), nil, true)

@@ -222,6 +222,9 @@ func (d *dispatcher) releasePartial(src records, now int64) (done bool) {
 		if !ok {
 			return false
 		}
+		if s.fromAhead(now) {
+			s.time = now
+		}
 		l.headID, l.headAt = released, s.time+int64(wire.Duration(d.config.MaxWaitMs))
 	}
 	if l.headAt > now {

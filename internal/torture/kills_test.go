@@ -59,6 +59,9 @@ func TestKillsLoseAndDoubleNothing(t *testing.T) {
 		for _, p := range k.publishers {
 			p.proxy.SetTarget(b.Addr)
 		}
+		if round%50 == 49 {
+			t.Logf("%d rounds are done", round+1)
+		}
 	}
 	stop()
 	pacing.Wait()

@@ -6,7 +6,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -61,7 +64,7 @@ func TestSoak(t *testing.T) {
 	for _, port := range []string{"websocket", "zeromq", "udp", "tcp", "answers"} {
 		s.jobs[port] = b.Port("jobs." + port)
 	}
-	idle := metrics(t, s.http)
+	idle := restOf(t, b, folder)
 
 	ctx, stop := context.WithCancel(t.Context())
 	var load sync.WaitGroup
@@ -117,25 +120,40 @@ func TestSoak(t *testing.T) {
 
 	await(t, "the queue is drained", func() bool { return queueInfo(t, resident, "work").Bytes == 0 })
 	must(t, resident.Close())
-	expectRest(t, s.http, idle)
+	expectRest(t, b, folder, idle)
 	if b.Signal(syscall.SIGTERM); b.Status() != 0 {
 		t.Errorf("the broker did not stop cleanly: %s", &b.Log)
 	}
 }
 
-// expectRest finds the leak that is too slow to show as a trend.
-func expectRest(t *testing.T, httpAddress string, idle map[string]float64) {
-	const lazyGoroutines, openFiles = 8, 24
-	var now map[string]float64
-	rested := testbroker.Eventually(func() bool {
-		time.Sleep(50 * time.Millisecond)
-		now = metrics(t, httpAddress)
-		return now["go_goroutines"] <= idle["go_goroutines"]+lazyGoroutines && now["process_open_fds"] <= idle["process_open_fds"]+openFiles
-	})
-	t.Logf("with no client, before and after: %.0f and %.0f goroutines, %.0f and %.0f descriptors",
-		idle["go_goroutines"], now["go_goroutines"], idle["process_open_fds"], now["process_open_fds"])
-	if !rested {
-		t.Error("the clients left something behind")
+// rest is what a broker holds while it has no client.
+type rest struct{ goroutines, descriptors int }
+
+// restOf leaves out the data files that exist, since a bounded number of those stays open for reads.
+func restOf(t *testing.T, b *testbroker.Broker, folder string) (r rest) {
+	links, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", b.Cmd.Process.Pid))
+	must(t, err)
+	for _, link := range links {
+		if to, err := os.Readlink(link); err == nil && (!strings.HasPrefix(to, folder) || strings.HasSuffix(to, "(deleted)")) {
+			r.descriptors++
+		}
+	}
+	r.goroutines = int(metrics(t, b.Port("http"))["go_goroutines"])
+	return r
+}
+
+// expectRest finds the leak that is too slow to show as a trend. A subscriber that has only shut its
+// sending side is served until TCP finds it gone, which takes over a minute.
+func expectRest(t *testing.T, b *testbroker.Broker, folder string, before rest) {
+	const slack = 8 // for what starts with its first use
+	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		now := restOf(t, b, folder)
+		if now.goroutines <= before.goroutines+slack && now.descriptors <= before.descriptors+slack {
+			t.Logf("with no client: %+v before, and %+v after", before, now)
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("the clients left something behind: %+v before, and %+v after", before, now)
+		}
 	}
 }
 
