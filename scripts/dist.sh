@@ -50,7 +50,7 @@ build_archive() (
 	mkdir "$stage/$name"
 	go build -trimpath -ldflags "-s -w -X github.com/sluicemq/sluice/internal/cli.stamped=v$version" -o "$stage/$name/" ./cmd/sluice
 	notices >"$stage/$name/THIRD_PARTY_LICENSES.txt"
-	cp -R README.md docs "$stage/$name"
+	cp -R README.md CHANGELOG.md docs "$stage/$name"
 	[ "$1" != linux ] || cp packaging/sluice.service packaging/sluice.toml "$stage/$name"
 	cd "$stage"
 	if [ "$1" = windows ]; then
