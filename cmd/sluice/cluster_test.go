@@ -4,38 +4,16 @@ package main
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"path/filepath"
 	"regexp"
 	"syscall"
 	"testing"
+
+	"github.com/sluicemq/sluice/internal/testbroker"
 )
 
-// freeTryPort returns a port that is free with all that `cluster try` takes beside it. They are below
-// those that the system hands out.
-func freeTryPort(t *testing.T) int {
-	isFree := func(first int) bool {
-		for _, offset := range []int{0, 1, 2, 100, 101, 102} {
-			listener, err := net.Listen("tcp", fmt.Sprint("localhost:", first+offset))
-			if err != nil {
-				return false
-			}
-			listener.Close()
-		}
-		return true
-	}
-	for range 100 {
-		if first := 10_000 + rand.N(10_000); isFree(first) {
-			return first
-		}
-	}
-	t.Fatal("no ports are free")
-	return 0
-}
-
 func TestATriedClusterOutlivesItsLeaderAndItsLastNodeIsDetached(t *testing.T) {
-	dir, port := filepath.Join(t.TempDir(), "my cluster"), freeTryPort(t)
+	dir, port := filepath.Join(t.TempDir(), "my cluster"), testbroker.FreeTryPort(t)
 	try := prepare(t, "", "cluster", "try", "--data", dir, "--port", fmt.Sprint(port))
 	try.Env = append(try.Env, "HOME="+t.TempDir(), "XDG_CONFIG_HOME="+t.TempDir()) // the nodes make their secret
 	try.start()
