@@ -173,8 +173,9 @@ func (n *Node) changeOnLeader(ctx context.Context, c Change) error {
 // awaitDirectory returns once the node knows the users as they were a moment ago. One that has been
 // away must let nobody in on what it remembers.
 func (n *Node) awaitDirectory(ctx context.Context) error {
+	const patience = limit.ClientConnectTimeout - time.Second // so that a client is still there to hear why
 	system, err := n.replicated.group(SystemID)
-	for deadline := time.Now().Add(limit.LeaderWait); err == nil; {
+	for deadline := time.Now().Add(patience); err == nil; {
 		if system.Current() && n.catchUp() == nil {
 			return nil
 		} else if err = n.replicated.cluster.Quorate(); err == nil && (time.Now().After(deadline) || ctx.Err() != nil) {

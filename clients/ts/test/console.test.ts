@@ -184,7 +184,7 @@ test('the browser keeps large numbers, cuts large payloads, turns pages and cons
 
 test('one of 10,000 queues is found, and sent to, by keyboard alone', async (t) => {
   const own = await ownBroker(t, '--memory'); // or each new queue would wait for a sync
-  const client = await open(t, own.address);
+  const client = await open(t, own.address, { keepaliveMs: 0 }); // a slow machine is long over the next line
   await Promise.all(numbers(10_000).map((number) => client.queues.create(`many/${number}`)));
   const page = await visit(t, at('queues'), own);
   await sees(page, '1–50 of 10,000 queues');
