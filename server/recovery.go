@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -15,18 +14,6 @@ import (
 
 // progressInterval is how often a recovery says that it goes on.
 const progressInterval = 5 * time.Second
-
-func storageOf(options Options) (disk.Tree, error) {
-	switch {
-	case !options.Memory:
-		return disk.DirTree(cmp.Or(options.DataDir, DefaultDataDir)), nil
-	case options.DataDir != "":
-		return nil, fmt.Errorf("a broker in memory would store nothing in %q: choose memory or a data folder", options.DataDir)
-	case options.MemoryDiskBytes < 0:
-		return nil, fmt.Errorf("a broker in memory cannot store %d bytes", options.MemoryDiskBytes)
-	}
-	return disk.MemoryTree(disk.NewMemory(cmp.Or(options.MemoryDiskBytes, DefaultMemoryDiskBytes))), nil
-}
 
 // openNode recovers the stored data.
 func openNode(brokers node.Brokers, requireUsers bool, options Options) (*node.Node, error) {

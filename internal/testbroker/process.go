@@ -28,13 +28,18 @@ func Main(m *testing.M) {
 	}
 	defer os.RemoveAll(dir) //nolint:errcheck // Only a temporary folder.
 	Binary = filepath.Join(dir, "sluice")
+	Build(Binary)
+	m.Run()
+}
+
+// Build compiles the program to path, with further flags for go build.
+func Build(path string, flags ...string) {
 	build, _ := debug.ReadBuildInfo()
 	race := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	command := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", Binary, "github.com/sluicemq/sluice/cmd/sluice")
-	if output, err := command.CombinedOutput(); err != nil {
+	arguments := slices.Concat([]string{"build", fmt.Sprint("-race=", race), "-o", path}, flags, []string{"github.com/sluicemq/sluice/cmd/sluice"})
+	if output, err := exec.Command("go", arguments...).CombinedOutput(); err != nil {
 		log.Panicf("%v: %s", err, output)
 	}
-	m.Run()
 }
 
 // Process is one run of the binary. It is killed when its test ends.
