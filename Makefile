@@ -44,6 +44,10 @@ torture-kills:
 	cd clients/ts && npm run --silent build
 	go test ./internal/torture -count=1 -v -timeout 2h -parallel 1 -rounds 500 -full
 
+.PHONY: torture-cluster
+torture-cluster:
+	go test ./internal/clustertest -count=1 -v -timeout 2h -parallel 2 -rounds 12 -faults 26
+
 soak:
 	go test ./internal/torture -count=1 -v -timeout 1h -run 'TestSoak$$' -soak 20m
 

@@ -236,6 +236,7 @@ func TestHistoriesHoldThroughRandomFaults(t *testing.T) {
 		size := 5 - 2*int(seed%2)
 		t.Run(fmt.Sprintf("seed %d, %d nodes", seed, size), func(t *testing.T) {
 			s := &storm{cluster: newCluster(t, size+1), Rand: rand.New(rand.NewPCG(seed, 0)), struck: map[string]int{}}
+			defer func() { t.Logf("%d faults: %v", s.total(), s.struck) }()
 			s.restart(s.names...)
 			s.awaitHealth()
 			spare := slices.Max(s.names)
@@ -252,7 +253,6 @@ func TestHistoriesHoldThroughRandomFaults(t *testing.T) {
 			for _, w := range s.traffic {
 				w.check()
 			}
-			t.Logf("%d faults: %v", s.total(), s.struck)
 		})
 	}
 }
