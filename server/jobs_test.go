@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -8,12 +9,15 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/sluicemq/sluice/internal/wire"
 )
 
 func startWithJobs(t *testing.T, options Options) *Server {
@@ -128,4 +132,41 @@ func TestATakenJobPortIsAnErrorOnlyIfItWasNamed(t *testing.T) {
 	for _, socket := range sockets {
 		socket.Close()
 	}
+}
+
+func TestJobPortsAreInTheListOfConnections(t *testing.T) {
+	s := startWithJobs(t, Options{})
+	asking := sendReport(t, "tcp", s.JobAddrs().TCP, `{"_uuid":"j","_question":"?"}`)
+	firstEvent(t, "ws://"+s.JobAddrs().WebSocket, "j", nil)
+	listed := s.node.Connections(wire.DefaultNamespace)
+	if !slices.ContainsFunc(listed, func(c wire.ConnectionInfo) bool {
+		return c.Protocol == "job-tcp" && c.Remote == asking.LocalAddr().String()
+	}) {
+		t.Errorf("the connections are %+v", listed)
+	}
+}
+
+func TestQuestionsGoThroughFollowersAndEndWithTheLeader(t *testing.T) {
+	c := newTrio(t).start(nodeNames...)
+	roles := c.roles("default")
+	one, other := c.nodes[roles[1]], c.nodes[roles[2]]
+	ask := func(text string) *bufio.Reader {
+		asking := sendReport(t, "tcp", one.JobAddrs().TCP, `{"_uuid":"j","_textarea":"`+text+`","_question":"`+text+`"}`)
+		c.eventually("the question is open", func() bool { return strings.Contains(other.ask("GET /v1/job?id=j"), `"_question":"`+text) })
+		return bufio.NewReader(asking)
+	}
+	answered := ask("a")
+	c.expectLine(bufio.NewReader(sendReport(t, "tcp", other.JobAddrs().Answers, `{"_uuid":"j","_msgid":1,"_response":"yes"}`)), `"ok"`)
+	c.expectLine(answered, `"yes"`)
+
+	cutOff := ask("b")
+	c.ok(c.nodes[roles[0]].Close())
+	if answer, _ := io.ReadAll(cutOff); bytes.Contains(answer, []byte("_response")) {
+		t.Errorf("the program got %s", answer)
+	}
+	c.eventually("the next leader has no question open", func() bool {
+		return strings.Contains(other.ask("GET /v1/job?id=j"), `"state":{"_uuid":"j","_textarea":"ab"}`)
+	})
+	ask("c")
+	one.has(firstEvent(t, "ws://"+one.JobAddrs().WebSocket, "j", nil), `"_msgid":3`)
 }

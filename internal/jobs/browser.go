@@ -38,12 +38,17 @@ func (p *peer) serveBrowser() {
 		Abort:        func(cause error) { _ = conn.CloseFor(cause) }, // fails only if called again
 	})
 
+	p.out.Store(b.out)
+
 	welcome := buffer.Get(0)
 	welcome.B = appendWelcome(welcome.B)
 	b.out.Answer(welcome)
 	cause := b.readMessages()
 	b.unsubscribe(keepaliveTopic)
 	if errors.Is(cause, errClosing) {
+		for _, stream := range b.watches {
+			stream.Wake() // its reports may be waiting for their turn
+		}
 		b.out.AwaitQuiet(limit.Goodbye)
 	}
 	b.out.Fail(cause)
@@ -156,7 +161,7 @@ func (b *browser) subscribe(topic string) error {
 		return wire.Errorf(wire.Limit, "the port has its limit of %d watchers", limit.JobPortWatchers)
 	}
 	stream := b.out.NewStream()
-	flow, err := b.session.WatchJob(topic, stream.Wake)
+	flow, err := b.session.WatchJob(topic, b.server.paced(stream.Wake))
 	if code := wire.CodeOf(err); code == wire.Invalid || code == wire.BadTopic {
 		// No job can have that id, so it is like one that never reports. The others go on.
 		b.complain("a WAMP subscription was refused", err)

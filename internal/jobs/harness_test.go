@@ -20,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/memory/memorytest"
+	"github.com/sluicemq/sluice/internal/node"
 )
 
 const patience = 30 * time.Second
@@ -51,6 +52,8 @@ type testSession struct {
 func (s testSession) Done() <-chan struct{} { return s.rig.withdrawn }
 func (s testSession) Err() error            { return errClosing }
 func (s testSession) Close()                { s.rig.sessions.Add(-1) }
+
+func (testSession) TrackJobPort(string, string, func() node.Figures) {}
 
 func must[T any](value T, err error) T {
 	if err != nil {

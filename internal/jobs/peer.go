@@ -3,11 +3,14 @@ package jobs
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/forward"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/memory"
+	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/outbox"
 )
 
 // A peer is what the connections of all ports have in common. The connection's goroutine owns it.
@@ -19,6 +22,7 @@ type peer struct {
 	in      input
 	// context is done when the server closes or the session is withdrawn, which interrupts a read.
 	context context.Context
+	out     atomic.Pointer[outbox.Outbox] // a browser's, for figures
 }
 
 func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
@@ -39,6 +43,7 @@ func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
 		return
 	}
 	defer p.session.Close()
+	p.session.TrackJobPort(port.protocol(), socket.RemoteAddr().String(), p.figures)
 	go func() {
 		select {
 		case <-p.session.Done():
@@ -56,6 +61,14 @@ func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
 	case Answers:
 		p.serveLine(p.takeAnswer)
 	}
+}
+
+// figures is called from any goroutine.
+func (p *peer) figures() (figures node.Figures) {
+	if out := p.out.Load(); out != nil {
+		figures.WaitingBytes, figures.Slow = out.Backlog()
+	}
+	return figures
 }
 
 // turnAway cannot hold up an accept loop, since a new socket has room for so short an answer. Clients

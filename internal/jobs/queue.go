@@ -2,6 +2,8 @@ package jobs
 
 import (
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/forward"
 	"github.com/sluicemq/sluice/internal/limit"
@@ -14,6 +16,8 @@ type datagramQueue struct {
 	mostBytes         int
 	running, unsynced sync.WaitGroup
 	toLeader          forward.Frames // its goroutine's
+	pace              pace
+	unstored          atomic.Int64 // reports that were put, and have no outcome yet
 
 	mu      sync.Mutex // covers the rest
 	changed sync.Cond
@@ -37,6 +41,7 @@ func (q *datagramQueue) put(reports batch) bool {
 		return false
 	}
 	q.bytes += reports.size()
+	q.unstored.Add(int64(reports.count))
 	if last := len(q.waiting) - 1; last >= 0 && !q.waiting[last].full() {
 		q.waiting[last].absorb(&reports)
 	} else {
@@ -57,24 +62,36 @@ func (q *datagramQueue) run() {
 			continue
 		}
 		taken, q.waiting = q.waiting, taken[:0]
+		count := 0
 		for i := range taken {
 			size := taken[i].size()
+			count += taken[i].count
 			q.mu.Unlock()
 			q.publish(&taken[i])
 			q.mu.Lock()
 			q.bytes -= size
 		}
+		// The wait is here and not in the socket's reader, whose buffer may be small.
+		if wait := q.pace.wait(time.Now(), count, longestDatagramWait); wait > 0 && len(taken) == 1 {
+			q.mu.Unlock()
+			time.Sleep(wait)
+			q.mu.Lock()
+		}
 	}
 }
 
 func (q *datagramQueue) publish(reports *batch) {
-	session := q.open(reports)
+	count, session := int64(reports.count), q.open(reports)
 	if session == nil {
+		q.unstored.Add(-count)
 		return
 	}
 	defer session.Close()
 	q.unsynced.Add(1)
-	reports.publish(session, func(error) { q.unsynced.Done() })
+	reports.publish(session, func(error) {
+		q.unstored.Add(-count)
+		q.unsynced.Done()
+	})
 }
 
 // stop returns once all that waits has its outcome.

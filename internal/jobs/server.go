@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/memory"
+	"github.com/sluicemq/sluice/internal/node"
 	peerport "github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -27,6 +28,7 @@ type Session interface {
 	NewPublisher(producer string) (*broker.Publisher, error)
 	WatchJob(id string, wake func()) (broker.Flow, error)
 	NewQuestionID() (uint64, error)
+	TrackJobPort(protocol, remote string, figures func() node.Figures)
 	// Done is closed when the session is withdrawn, and Err then says why.
 	Done() <-chan struct{}
 	Err() error
@@ -72,6 +74,11 @@ const (
 
 func (p Port) String() string { return [...]string{"WebSocket", "ZeroMQ", "TCP", "answers"}[p] }
 
+// protocol is the port's name in the list of connections.
+func (p Port) protocol() string {
+	return [...]string{"job-websocket", "job-zeromq", "job-tcp", "job-answers"}[p]
+}
+
 var errClosing = wire.Errorf(wire.Closing, "the broker is shutting down")
 
 // A crew is goroutines that are told to stop together.
@@ -88,6 +95,7 @@ type Server struct {
 	intake     *memory.Intake
 	doors      [portCount]*memory.Door
 	sockets    *ws.Handler
+	writes     pace // to all browsers
 	questions  questions
 	datagrams  datagramQueue
 	pathForms  [][]byte

@@ -38,14 +38,28 @@ func (s *Session) Track(figures func() Figures) error {
 	if most := space.config.MaxConnections; most > 0 && space.connections >= most && !exempt {
 		return wire.Errorf(wire.Limit, "namespace %q has %d connections, which is its limit", space.name, most)
 	}
-	n.connections++
-	s.connection = &connection{figures: figures, counted: !rights.None(), info: wire.ConnectionInfo{
-		ID: n.connections, Namespace: space.name, User: s.User(), Protocol: s.protocol, Client: s.client, Remote: s.remote, Since: time.Now(),
-	}}
-	if s.connection.counted {
-		space.connections++
-	}
+	s.list(figures, !rights.None())
 	return nil
+}
+
+// TrackJobPort is Track for a JobSession. The job ports have no login, so they have limits of their own
+// and cannot use up the quota.
+func (s *Session) TrackJobPort(protocol, remote string, figures func() Figures) {
+	s.node.mu.Lock()
+	defer s.node.mu.Unlock()
+	s.protocol, s.remote = protocol, remote
+	s.list(figures, false)
+}
+
+// list needs Node.mu.
+func (s *Session) list(figures func() Figures, counted bool) {
+	s.node.connections++
+	s.connection = &connection{figures: figures, counted: counted, info: wire.ConnectionInfo{
+		ID: s.node.connections, Namespace: s.space.name, User: s.User(), Protocol: s.protocol, Client: s.client, Remote: s.remote, Since: time.Now(),
+	}}
+	if counted {
+		s.space.connections++
+	}
 }
 
 // SetClient changes the name by which the client is listed.
