@@ -23,6 +23,8 @@ type JobInfo struct {
 	Cancelled        bool
 	// Running says that "sluice job run" has started the program, and still gives signs of life.
 	Running bool
+	// Lost says that it has fallen silent without a result, as when it was killed.
+	Lost bool
 	// ExitStatus is set once such a program has ended.
 	ExitStatus *int
 	Questions  int   // that are open
@@ -147,7 +149,7 @@ func (c *Client) changeJob(ctx context.Context, verb, id string) error {
 func publicJobInfo(info wire.JobInfo) JobInfo {
 	return JobInfo{
 		ID: info.ID, Created: time.UnixMilli(info.CreatedMs), Updated: time.UnixMilli(info.UpdatedMs), Reports: info.Reports,
-		Progress: info.Progress, Status: info.Status, Cancelled: info.Cancelled, Running: info.Running, ExitStatus: info.ExitStatus,
+		Progress: info.Progress, Status: info.Status, Cancelled: info.Cancelled, Running: info.Running, Lost: info.Lost, ExitStatus: info.ExitStatus,
 		Questions: info.Questions, Bytes: info.Bytes, Watchers: info.Watchers,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -55,7 +56,11 @@ func TestJobRunPassesInputOn(t *testing.T) {
 		run.exits(0).stdout.await(t, `^\{"seed":18446744073709551617,"é":\[1\.10,"<\$x>"\],"_tcphost":"127.0.0.1","_tcpport":\d+,"_tcprport":\d+,`+
 			`"_udphost":"127.0.0.1","_udpport":\d+,"_uuid":"`+jobID(run)+`"\}\n$`)
 	}
-	large := jobInputFile(t, `{"a":"`+strings.Repeat("x", 3<<20)+`"}`)
+	overArgument := 3 << 20
+	if runtime.GOOS == "linux" {
+		overArgument = 32 * os.Getpagesize()
+	}
+	large := jobInputFile(t, `{"a":"`+strings.Repeat("x", overArgument)+`"}`)
 	b.shell("true", "--input", large).exits(126, "--stdin")
 	b.shell("true", "--input", large, "--detach").exits(126, "--stdin")
 	b.shell("true", "--input", large, "--stdin").exits(0)
@@ -69,12 +74,12 @@ func TestJobRunPassesInputOn(t *testing.T) {
 
 func TestJobRunRecordsOutputAndStatus(t *testing.T) {
 	t.Parallel()
-	b := serve(t, "--memory", "--max-message-size", "300KiB")
+	b := serve(t, "--memory", "--max-message-size", "320KiB")
 	// What it leaves behind holds its output open.
-	run := b.shell(`exec 3<&0; seq 0 299999; echo oops >&2; cat <&3 2>&1 & exit 7`)
+	run := b.shell(`exec 3<&0; seq 0 59999; echo oops >&2; cat <&3 2>&1 & exit 7`)
 	held, _ := newPipe(t)
 	run.Stdin = held
-	whole := numbers(0, 300000)
+	whole := numbers(0, 60000)
 	if got := run.exits(7, "oops\n").stdout.String(); got != whole {
 		t.Errorf("got %d bytes of output, want %d", len(got), len(whole))
 	}
@@ -212,9 +217,12 @@ func TestJobsShareABrokerOfTheirOwn(t *testing.T) {
 	second, third := startPuppet(in(there, "run")), startPuppet(in(there, "run"))
 	second.obeyed(`report "_textarea":"one\n"`)
 	first.do("exit 0").exits(0, "no broker is running")
-	second.obeyed(`report "_textarea":"two\n"`)
-	third.kill() // which may be the host by now
-	second.do(`report "_textarea":"three\n"`, "exit 0").exits(0, "one\ntwo\nthree\n")
+	second.do(`report "_textarea":"two\n"`).stderr.await(t, "two\n")
+	second.do(`ask "moved?"`).stderr.await(t, `question \d+: moved`) // on other ports than at the start
+	in(here, "answer", second.id, "yes").exits(0)
+	second.stdout.await(t, `"_response":"yes"`)
+	third.Kill() // which may be the host by now
+	second.do(`report "_textarea":"three\n"`, "exit 0").exits(0, "one\ntwo\n", "three\n")
 
 	if got := stateOf(in(here, "get", second.id, "--json"))["_textarea"]; got != "one\ntwo\nthree\n" {
 		t.Errorf("the text is %q", got)

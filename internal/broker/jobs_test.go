@@ -122,13 +122,13 @@ func TestJobsExpireUnlessTheyRun(t *testing.T) {
 	r.store(report("busy", "{}"))
 	r.advance(20 * time.Second)
 	r.want(steps(w.take(2)), "[reset complete]")
-	r.want([]any{r.JobCount(), r.job("run").Running}, "[2 true]")
+	r.want([]any{r.JobCount(), r.job("run").Running, r.job("run").Lost}, "[2 true false]")
 
 	r.must(r.Close())
 	r.advance(time.Hour) // the runner could not have been heard meanwhile
 	r.open()
 	r.eventually("one job is left", func() bool { return r.JobCount() == 1 })
-	r.job("run")
+	r.want(r.job("run").Lost, "true") // until it is heard again
 	r.advance(wire.JobAliveTime)
 	r.eventually("none is left", func() bool { return r.JobCount() == 0 })
 }
@@ -144,7 +144,8 @@ func TestNoQuestionStaysOpen(t *testing.T) {
 	r.want([]uint64{ask(""), ask(`,"timeout":60`)}, "[1 2]")
 	w := r.watchJob("j")
 	r.advance(2 * time.Minute)
-	r.want(steps(w.take(3)), `[state{"_uuid":"j","_question":"?","timeout":60,"_msgid":2} complete {"_uuid":"j","_question_timeout":2,"_msgid":2}]`)
+	r.want(steps(w.take(4)), `[state{"_uuid":"j","_question":"?","timeout":60,"_msgid":2} complete {"_uuid":"j","_question":"?","_msgid":1} `+
+		`{"_uuid":"j","_question_timeout":2,"_msgid":2}]`)
 	r.want(r.job("j").Questions, "1")
 	r.restart()
 	r.eventually("the restart closes the other", func() bool { return string(r.job("j").State) == `{"_uuid":"j"}` })

@@ -78,7 +78,7 @@ func (a *app) jobGetCommand() *cobra.Command {
 
 func jobRows(job sluice.Job) [][]string {
 	fields, state := parseJobFields(job.State), describeJob(job.JobInfo)
-	if isLost(job) {
+	if job.Lost {
 		state = "lost: its runner gives no sign of life"
 	}
 	rows := [][]string{{"id", job.ID}, {"state", state}, {"progress", describeProgress(job.JobInfo)},
@@ -99,7 +99,9 @@ func jobRows(job sluice.Job) [][]string {
 		add("command", strings.Join(command, " "))
 	}
 	add("signal", fields.text(runSignal))
-	add("question", fields.wording(wire.JobQuestion))
+	if add("question "+fields.text(wire.JobQuestionID), fields.wording(wire.JobQuestion)); job.Questions > 0 {
+		delete(fields, wire.JobQuestionWait) // it is the question's
+	}
 	for _, part := range [][2]string{{"text", wire.JobText}, {"output", wire.JobRunOutput}, {"errors", runErrors}} {
 		if text := strings.TrimRight(fields.text(part[1]), "\r\n"); strings.Contains(text, "\n") {
 			add(part[0], fmt.Sprintf("%s, the last: %s", counted(int64(strings.Count(text, "\n")+1), "line"), text[strings.LastIndex(text, "\n")+1:]))
@@ -122,6 +124,7 @@ func describeJob(job sluice.JobInfo) string {
 		state.add(true, "exit %d", *job.ExitStatus)
 	}
 	state.add(job.Running, "running")
+	state.add(job.Lost, "lost")
 	state.add(len(state) == 0 && job.Status != "", "%s", job.Status)
 	state.add(job.Questions > 0, "%s open", counted(int64(job.Questions), "question"))
 	return cmp.Or(state.String(), "-")
@@ -141,7 +144,7 @@ func ago(at time.Time) string {
 func wireJobInfo(job sluice.JobInfo) wire.JobInfo {
 	return wire.JobInfo{
 		ID: job.ID, CreatedMs: job.Created.UnixMilli(), UpdatedMs: job.Updated.UnixMilli(), Reports: job.Reports,
-		Progress: job.Progress, Status: job.Status, Cancelled: job.Cancelled, Running: job.Running, ExitStatus: job.ExitStatus,
+		Progress: job.Progress, Status: job.Status, Cancelled: job.Cancelled, Running: job.Running, Lost: job.Lost, ExitStatus: job.ExitStatus,
 		Questions: job.Questions, Bytes: job.Bytes, Watchers: job.Watchers,
 	}
 }

@@ -29,7 +29,7 @@ func isThisMachine(host string) bool {
 }
 
 // choosePorts gives the program the broker's ports if it can. Where those are of no use, or close
-// each time a shared broker moves or with one node of a cluster, the runner takes the datagrams itself.
+// each time a shared broker moves or with one node of a cluster, the runner stands in for them.
 func (r *jobRunner) choosePorts(ctx context.Context, shared *sharedBroker) (closePorts func(), err error) {
 	var clustered bool
 	if r.ports, clustered, err = usablePorts(ctx, r.client); err != nil {
@@ -48,10 +48,23 @@ func (r *jobRunner) choosePorts(ctx context.Context, shared *sharedBroker) (clos
 	r.ports.UDPHost, r.ports.UDPPort = address.IP.String(), address.Port
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	go r.relayFrom(ctx, socket)
-	return func() {
+	tcp := &tcpRelay{runner: r}
+	closePorts = func() {
+		tcp.close()
 		stop()
 		socket.Close()
-	}, nil
+	}
+	if !moves || r.ports.TCPPort == 0 {
+		return closePorts, nil
+	}
+	r.ports.TCPHost = r.ports.UDPHost
+	if r.ports.TCPPort, err = tcp.listen(ctx, func(p wire.JobPorts) int { return p.TCPPort }); err == nil {
+		r.ports.AnswerPort, err = tcp.listen(ctx, func(p wire.JobPorts) int { return p.AnswerPort })
+	}
+	if err != nil {
+		closePorts()
+	}
+	return closePorts, err
 }
 
 // relayFrom publishes datagrams until the socket is closed. It takes only this job's, since any

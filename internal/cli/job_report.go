@@ -126,7 +126,7 @@ sent as that, and any other as a string.`,
 		case job.Questions == 0:
 			return errors.New("the job has no open question")
 		case job.Questions > 1 && question == 0:
-			return fmt.Errorf("the job has %d open questions; say which with --question", job.Questions)
+			return fmt.Errorf("the job has %d open questions; say which with --question\n`sluice job watch %s` shows them", job.Questions, shellWord(job.ID))
 		}
 		answer := map[string]any{wire.JobID: job.ID, wire.JobQuestionID: question, wire.JobResponse: arguments[1]}
 		if question == 0 {

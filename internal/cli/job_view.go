@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -73,7 +74,7 @@ type jobView struct {
 
 	fields jobFields // the latest of each
 	text   []byte    // the end of what has been shown, so that a new state does not repeat it
-	asked  string    // the id of the last question shown
+	asked  []string  // the ids of the last questions shown, for the same reason
 }
 
 func (v *jobView) show(event sluice.JobEvent) error {
@@ -100,9 +101,10 @@ func (v *jobView) show(event sluice.JobEvent) error {
 		console.note("question %s was answered", question)
 	case report[wire.JobQuestionTimeout] != nil:
 		console.note("question %s got no answer in time", question)
-	case report[wire.JobQuestion] != nil && question != "" && question != v.asked:
-		v.asked = question
-		console.note("question %s: %s\n  `sluice job answer %s RESPONSE` answers it", question, report.wording(wire.JobQuestion), shellWord(v.id))
+	case report[wire.JobQuestion] != nil && question != "" && !slices.Contains(v.asked, question):
+		v.asked = append(v.asked[max(0, len(v.asked)-limit.JobQuestions):], question)
+		console.note("question %s: %s\n  `sluice job answer --question %s %s RESPONSE` answers it",
+			question, report.wording(wire.JobQuestion), shellWord(question), shellWord(v.id))
 	}
 	return err
 }

@@ -135,7 +135,7 @@ func (a *app) printJobOutput(fields jobFields) error {
 func awaitSilence(ctx context.Context, client *sluice.Client, id string) error {
 	for before := false; ; {
 		job, err := client.Job(ctx, id)
-		lost := err == nil && isLost(job)
+		lost := err == nil && job.Lost
 		if lost && before {
 			return fmt.Errorf("the job's runner has been silent since %s; it was probably killed", formatTime(job.Updated))
 		}
@@ -146,8 +146,4 @@ func awaitSilence(ctx context.Context, client *sluice.Client, id string) error {
 			return nil
 		}
 	}
-}
-
-func isLost(job sluice.Job) bool {
-	return !job.Running && job.ExitStatus == nil && parseJobFields(job.State)[wire.JobRunCommand] != nil
 }

@@ -253,6 +253,7 @@ func (b *Board) describe(e *entry, now int64) wire.JobInfo {
 		Cancelled: e.cancelled, Running: e.runsAt(now, 0), Questions: len(e.questions),
 		Bytes: int64(e.bytes) + int64(e.textBytes), Watchers: len(b.watchers[e.id]),
 	}
+	info.Lost = e.run == running && !info.Running
 	if !math.IsNaN(e.progress) {
 		info.Progress = new(e.progress)
 	}

@@ -168,14 +168,30 @@ func (f *fold) addPiece(piece []byte) bool {
 	return !d.Failed()
 }
 
+// asked returns the members that show an open question.
+func (f *fold) asked(q question) []byte {
+	if i := f.find(numbered(questionPrefix, q.id)); i >= 0 {
+		return f.fields[i].value
+	}
+	return nil
+}
+
+// olderQuestions returns a report for each open question that the state has no room for.
+func (f *fold) olderQuestions(id string, open []question) (reports [][]byte) {
+	for _, q := range open[:max(len(open)-1, 0)] {
+		if asked := f.asked(q); asked != nil {
+			reports = append(reports, slices.Concat(openObject(nil, id), []byte(","), asked, []byte("}")))
+		}
+	}
+	return reports
+}
+
 // appendState appends the fold of all of a job's reports as one report. That has room for one question,
 // so it shows the newest that is open.
 func (f *fold) appendState(dst []byte, id string, open []question) []byte {
 	var asked []byte
 	if len(open) > 0 {
-		if i := f.find(numbered(questionPrefix, open[len(open)-1].id)); i >= 0 {
-			asked = f.fields[i].value
-		}
+		asked = f.asked(open[len(open)-1])
 	}
 	dst = openObject(dst, id)
 	for _, field := range f.fields {

@@ -95,10 +95,15 @@ func (w *Watcher) open(out *sink.Framer) (*buffer.Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
+	var questions [][]byte
 	if s != nil {
 		out.Add(&wire.Delivery{Flags: wire.Snapshot}, s.updated, AppendRecord(nil, w.id, f.appendState(nil, w.id, s.questions)))
+		questions = f.olderQuestions(w.id, s.questions)
 	}
 	out.Say(wire.Complete)
+	for _, report := range questions {
+		out.Add(&wire.Delivery{}, s.updated, AppendRecord(nil, w.id, report))
+	}
 	return out.Finish(), nil
 }
 

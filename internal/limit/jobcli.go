@@ -20,6 +20,8 @@ const (
 	JobFenceWait = 200 * time.Millisecond
 	// JobLastChance is how long a result still has to reach the broker after a signal to give up.
 	JobLastChance = 2 * time.Second
+	// JobRelayConnections of a program may be open to each TCP port that its runner relays.
+	JobRelayConnections = 256
 	// JobRelayWarnings is how many bad reports a runner complains of.
 	JobRelayWarnings = 5
 	// JobHostWait is how long a command that could not start a broker waits for another's to come up.

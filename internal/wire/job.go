@@ -63,7 +63,9 @@ type JobInfo struct {
 	Status    string   `json:"status,omitempty"` // the start of it
 	Cancelled bool     `json:"cancelled,omitempty"`
 	// Running says that a runner has started the program, and still gives signs of life.
-	Running    bool  `json:"running,omitempty"`
+	Running bool `json:"running,omitempty"`
+	// Lost says that it has fallen silent without a result.
+	Lost       bool  `json:"lost,omitempty"`
 	ExitStatus *int  `json:"exit_status,omitempty"`
 	Questions  int   `json:"questions,omitempty"` // that are open
 	Bytes      int64 `json:"bytes"`               // of fields and text
@@ -80,7 +82,8 @@ type JobState struct {
 }
 
 // JobOptions ask to watch a job, which need not exist yet. The flow has the job's state, if it has one,
-// as one message flagged Snapshot; then an empty delivery flagged Complete; then every later report.
+// as one message flagged Snapshot; then an empty delivery flagged Complete; then a report for each
+// open question but the newest, which is in the state; then every later report.
 // When the watcher has fallen too far behind, or the job is deleted or expires, an empty delivery
 // flagged Reset comes, and all this starts again.
 type JobOptions struct {

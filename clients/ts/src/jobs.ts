@@ -39,6 +39,8 @@ export interface JobInfo {
   cancelled: boolean;
   /** `sluice job run` has started the program, and still gives signs of life. */
   running: boolean;
+  /** Set if it has fallen silent without a result, as when it was killed. */
+  lost?: true;
   exitStatus?: number;
   /** That are open. */
   questions: number;
