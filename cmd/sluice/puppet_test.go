@@ -34,7 +34,7 @@ func startPuppet(p *process) *puppet {
 	p.Args, p.Env, p.Stdin = append(p.Args, "--", self), append(p.Env, puppetVariable+"=1"), input
 	p.start()
 	started := &puppet{process: p, lines: lines}
-	if p.Stderr == &p.stderr {
+	if _, onTerminal := p.Stderr.(*os.File); !onTerminal {
 		started.id = jobID(p)
 	}
 	return started
