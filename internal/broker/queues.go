@@ -174,9 +174,13 @@ func (b *Broker) Settle(name string, settlements []wire.Settlement, done func(st
 		done(0, err)
 		return
 	}
+	postponed := q.Postponed()
 	stale, leaving, err := q.Settle(settlements)
 	if err == nil && leaving > 0 {
-		err = b.moveOut(q, leaving)
+		// Another goroutine may have been the one to find no room for these dead letters.
+		if err = b.moveOut(q, leaving); err == nil && q.Postponed() != postponed {
+			err = *q.Postponed()
+		}
 	}
 	if err != nil {
 		q.Remind()

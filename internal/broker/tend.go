@@ -133,7 +133,7 @@ func (b *Broker) journalMoves(q *queue.Queue, m *queue.Moves) error {
 			first = end
 		}
 		if err := b.roomForDeadLetters(spans); err != nil {
-			m.Postpone()
+			m.Postpone(err)
 			return err
 		}
 		if !m.Commit() {

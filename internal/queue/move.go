@@ -151,8 +151,9 @@ func (m *Moves) Commit() bool {
 
 // Postpone has the queue's dead letters wait a while, since there is no room for them, and lets its
 // other moves go ahead.
-func (m *Moves) Postpone() {
+func (m *Moves) Postpone(why error) {
 	q, d := m.queue, m.dispatcher
+	q.postponed.Store(&why)
 	q.mu.Lock()
 	now := q.now()
 	defer q.unlock(now, true)
@@ -166,6 +167,9 @@ func (m *Moves) Postpone() {
 	d.postponedTo = now + int64(longestSleep)
 	d.wake(d.postponedTo)
 }
+
+// Postponed returns why dead letters last had to wait, or nil. The pointer is a new one each time.
+func (q *Queue) Postponed() *error { return q.postponed.Load() }
 
 // DeadLetters returns how many dead letters the queue has, and the end of their ids for Redrive.
 func (q *Queue) DeadLetters() (count int64, end uint64) {

@@ -45,6 +45,7 @@ type Queue struct {
 
 	cutThrough atomic.Bool  // so that the sequencer takes no lock for a queue without such a consumer
 	backlog    atomic.Int64 // as counted in the totals; mu covers changes
+	postponed  atomic.Pointer[error]
 
 	moving chan struct{} // holds a token from gathering moves until they are journalled, which can take a checkpoint
 

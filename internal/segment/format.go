@@ -20,6 +20,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"sort"
+	"strconv"
+	"strings"
 
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/state"
@@ -59,9 +61,10 @@ var nameFormats = [...]string{shared: "%012d.shared", own: "%012d.segment", adop
 func (id fileID) name() string { return fmt.Sprintf(nameFormats[id.kind], id.number) }
 
 func parseName(name string) (id fileID, ok bool) {
-	for kind, format := range nameFormats {
-		id.kind = fileKind(kind)
-		if _, err := fmt.Sscanf(name, format, &id.number); err == nil && id.name() == name {
+	digits, _, _ := strings.Cut(name, ".")
+	number, err := strconv.ParseUint(digits, 10, 64)
+	for kind := range nameFormats {
+		if id = (fileID{fileKind(kind), number}); err == nil && id.name() == name {
 			return id, true
 		}
 	}
@@ -159,5 +162,5 @@ func decodeExtent(value []byte) (e *extent, stream StreamID, file fileID, err er
 
 // damage names the file, the position, the sink and the ids.
 func (e *extent) damage(position int64, ids Range, what string) error {
-	return disk.Damage(e.file.id.name(), position, "%s; it holds messages %d to %d of %s; %s", what, ids.First, ids.End-1, e.stream.name, disk.Remedy)
+	return disk.Damage(e.file.id.name(), position, "%s; it holds messages %d to %d of %s", what, ids.First, ids.End-1, e.stream.name)
 }
