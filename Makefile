@@ -77,3 +77,10 @@ bench/node/node_modules/.package-lock.json: bench/node/package-lock.json
 
 clean:
 	rm -rf bin dist .tools clients/ts/build clients/ts/dist
+
+.PHONY: torture-simulation mutants
+torture-simulation:
+	go test ./internal/simulation -count=1 -v -timeout 2h -cuts 100000
+
+mutants:
+	scripts/mutate.sh
