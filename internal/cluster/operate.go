@@ -228,7 +228,7 @@ func (c *Cluster) loads() map[string]int {
 		}
 		loads[node] = 0
 		for group, r := range report.Replicas {
-			if group != System && r.Leading != nil {
+			if group != System && r.serving() { // not one that it is handing over, or the next would follow it
 				loads[node]++
 			}
 		}

@@ -11,8 +11,6 @@ const (
 	LeaderWait = 5 * time.Second
 	// HandOver bounds a transfer of leadership, also that before a shutdown.
 	HandOver = 3 * time.Second
-	// VerifyWait is how long a starting node checks its data before it votes. The check then goes on.
-	VerifyWait = 5 * time.Second
 	// VerifyInterval is the time between two checks of a replica's data.
 	VerifyInterval = 24 * time.Hour
 	// SnapshotRounds bounds how often one catch-up sends what has been added while it was sending.
