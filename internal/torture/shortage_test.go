@@ -97,7 +97,7 @@ func drain(t *testing.T, c *sluice.Client, queue string, first, end int) {
 // sendUntilRefused returns the number of the first bulky message that was not stored.
 func sendUntilRefused(t *testing.T, c *sluice.Client, queue string, n int, want error) int {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 3*testbroker.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), sized(1, time.Duration(10))*testbroker.Patience)
 	defer cancel()
 	for ; ; n++ {
 		if err := c.Send(ctx, queue, bulky(n)); errors.Is(err, want) {
@@ -197,11 +197,11 @@ func TestACrowdCannotTakeTheStoresDescriptors(t *testing.T) {
 		t.Errorf("a client was told %v", err)
 	}
 
-	ctx, cancel := context.WithTimeout(t.Context(), testbroker.Patience)
-	defer cancel()
 	count := sized(150, 6000) // at full size, more files than there are descriptors
 	for n := range count {
+		ctx, cancel := context.WithTimeout(t.Context(), testbroker.Patience)
 		_, err := c.Push(ctx, "log", bulky(n))
+		cancel()
 		must(t, err)
 	}
 	expectBulkyLog(t, c, "log", count)
