@@ -38,13 +38,13 @@ type meter struct {
 
 type meterKey struct{}
 
-// encryptedMeter lets net/http see the client's certificate.
+// encryptedMeter lets net/http see the client's certificate. It is used by pointer, as connections are map keys.
 type encryptedMeter struct {
 	*meter
 	state func() tls.ConnectionState
 }
 
-func (m encryptedMeter) ConnectionState() tls.ConnectionState { return m.state() }
+func (m *encryptedMeter) ConnectionState() tls.ConnectionState { return m.state() }
 
 type meteredListener struct {
 	net.Listener
@@ -58,13 +58,13 @@ func (l meteredListener) Accept() (net.Conn, error) {
 	}
 	m := &meter{Conn: socket, server: l.server}
 	if encrypted, ok := socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
-		return encryptedMeter{m, encrypted.ConnectionState}, nil
+		return &encryptedMeter{m, encrypted.ConnectionState}, nil
 	}
 	return m, nil
 }
 
 func meterOf(socket net.Conn) *meter {
-	if encrypted, ok := socket.(encryptedMeter); ok {
+	if encrypted, ok := socket.(*encryptedMeter); ok {
 		return encrypted.meter
 	}
 	return socket.(*meter)
