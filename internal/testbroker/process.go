@@ -5,12 +5,10 @@
 package testbroker
 
 import (
-	"fmt"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"syscall"
 	"testing"
@@ -34,9 +32,7 @@ func Main(m *testing.M) {
 
 // Build compiles the program to path, with further flags for go build.
 func Build(path string, flags ...string) {
-	build, _ := debug.ReadBuildInfo()
-	race := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	arguments := slices.Concat([]string{"build", fmt.Sprint("-race=", race), "-o", path}, flags, []string{"github.com/sluicemq/sluice/cmd/sluice"})
+	arguments := slices.Concat([]string{"build", RaceFlag(), "-o", path}, flags, []string{"github.com/sluicemq/sluice/cmd/sluice"})
 	if output, err := exec.Command("go", arguments...).CombinedOutput(); err != nil {
 		log.Panicf("%v: %s", err, output)
 	}
