@@ -47,6 +47,7 @@ type (
 	// NamespaceChange sets those of MaxDiskBytes and MaxConnections that are not nil.
 	NamespaceChange = wire.NamespaceChange
 	// NamespaceInfo is a [NamespaceConfig] with the Connections and DiskBytes that the namespace has now.
+	// Those are nil for a user who may not monitor ">" there.
 	NamespaceInfo = wire.NamespaceInfo
 	// ConnectionInfo is a connection's ID, Namespace, User, Protocol, Client name and Remote address,
 	// Since when it is open, its WaitingBytes, and whether it is Slow.

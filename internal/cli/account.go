@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/state"
+	"github.com/sluicemq/sluice/internal/wire"
 )
 
 func (a *app) accountCommands() []*cobra.Command {
@@ -29,6 +31,7 @@ type accounts interface {
 	Grant(ctx context.Context, user string, grants ...sluice.Grant) error
 	Revoke(ctx context.Context, user string, grants ...sluice.Grant) error
 	Users(ctx context.Context) ([]sluice.UserInfo, error)
+	Namespaces(ctx context.Context) ([]sluice.NamespaceInfo, error)
 }
 
 type accountsAction func(ctx context.Context, users accounts, arguments []string) error
@@ -77,9 +80,17 @@ func inFolder(ctx context.Context, dir string, mayMake bool, run func(accounts) 
 
 type folderAccounts struct{ *node.Session }
 
-func (f folderAccounts) Users(context.Context) (all []sluice.UserInfo, err error) {
-	for after := ""; ; after = all[len(all)-1].Name {
-		page, err := f.Session.Users(after, limit.ListPage)
+func (f folderAccounts) Users(context.Context) ([]sluice.UserInfo, error) {
+	return allPages(f.Session.Users, func(info sluice.UserInfo) string { return info.Name })
+}
+
+func (f folderAccounts) Namespaces(context.Context) ([]sluice.NamespaceInfo, error) {
+	return allPages(f.Session.Namespaces, func(info sluice.NamespaceInfo) string { return info.Name })
+}
+
+func allPages[Info any](list func(after string, count int) ([]Info, error), name func(Info) string) (all []Info, err error) {
+	for after := ""; ; after = name(all[len(all)-1]) {
+		page, err := list(after, limit.ListPage)
 		if all = append(all, page...); len(page) < limit.ListPage {
 			return all, err
 		}
@@ -124,4 +135,31 @@ func (a *app) needsGrants(f *grantFlags) func(*cobra.Command, []string) error {
 		}
 		return nil
 	}
+}
+
+// missingNamespace returns the namespace of a command's grants if it does not exist, and so may be
+// mistyped. It is asked before the change, which can end the login.
+func missingNamespace(ctx context.Context, users accounts, grants []sluice.Grant) string {
+	if len(grants) == 0 {
+		return ""
+	}
+	name := grants[0].Namespace
+	if name == "" || name == wire.DefaultNamespace || name == wire.AllNamespaces {
+		return ""
+	}
+	all, err := users.Namespaces(ctx)
+	if err != nil || slices.ContainsFunc(all, func(n sluice.NamespaceInfo) bool { return n.Name == name }) {
+		return "" // an error is for the change itself to report
+	}
+	return name
+}
+
+// granting runs a change that gives grants, and warns if they cannot be used yet.
+func (a *app) granting(ctx context.Context, users accounts, grants []sluice.Grant, change func() error) error {
+	missing := missingNamespace(ctx, users, grants)
+	err := change()
+	if err == nil && missing != "" {
+		a.warn("there is no namespace %q; the rights hold once `sluice namespace create %s` has made it", missing, shellWord(missing))
+	}
+	return err
 }

@@ -84,7 +84,10 @@ func (a *app) namespaceListCommand() *cobra.Command {
 		}
 		rows := [][]string{{"NAME", "CONNECTIONS", "DISK"}}
 		for _, n := range all {
-			connections, size := humanize.Comma(int64(n.Connections)), formatSize(n.DiskBytes)
+			connections, size := "-", "-"
+			if n.Connections != nil && n.DiskBytes != nil {
+				connections, size = humanize.Comma(int64(*n.Connections)), formatSize(*n.DiskBytes)
+			}
 			if n.MaxConnections > 0 {
 				connections += " of " + humanize.Comma(int64(n.MaxConnections))
 			}

@@ -15,7 +15,7 @@ import (
 func (a *app) userCommand() *cobra.Command {
 	return group("user", "Manage users, their rights and tokens",
 		a.userAddCommand(), a.userRemoveCommand(), a.userListCommand(), a.userPasswdCommand(),
-		a.userRightsCommand("grant", "Give a user rights", accounts.Grant),
+		a.userRightsCommand("grant", "Give a user rights", a.grant),
 		a.userRightsCommand("revoke", "Take back rights, named as they were given", accounts.Revoke),
 		a.userTokenCommand())
 }
@@ -34,7 +34,11 @@ func (a *app) userAddCommand() *cobra.Command {
 	askingFirst(cmd, secret, a)
 	return a.accountsCommand(cmd, func(ctx context.Context, users accounts, arguments []string) error {
 		config := sluice.UserConfig{Name: arguments[0], Secret: *secret, Grants: a.grantsOf(grants)}
-		info, err := users.AddUser(ctx, config)
+		var info sluice.UserInfo
+		err := a.granting(ctx, users, config.Grants, func() (err error) {
+			info, err = users.AddUser(ctx, config)
+			return err
+		})
 		switch {
 		case err != nil:
 			return err
@@ -86,6 +90,10 @@ func (a *app) userRightsCommand(verb, short string, change func(accounts, contex
 	return a.accountsCommand(cmd, func(ctx context.Context, users accounts, arguments []string) error {
 		return change(users, ctx, arguments[0], a.grantsOf(grants)...)
 	})
+}
+
+func (a *app) grant(users accounts, ctx context.Context, name string, grants ...sluice.Grant) error {
+	return a.granting(ctx, users, grants, func() error { return users.Grant(ctx, name, grants...) })
 }
 
 func (a *app) userListCommand() *cobra.Command {

@@ -198,9 +198,12 @@ func (s *Session) Namespaces(after string, count int) ([]wire.NamespaceInfo, err
 	})
 	for _, space := range firstPage(shown, count) {
 		v := s.node.describe(space)
-		info := wire.NamespaceInfo{NamespaceConfig: v.NamespaceConfig, Connections: v.Connections}
-		if v.Broker != nil {
-			info.DiskBytes = v.Broker.DiskBytes()
+		info := wire.NamespaceInfo{NamespaceConfig: v.NamespaceConfig}
+		if access.Allow(grants, wire.Grant{Right: wire.RightMonitor, Pattern: ">", Namespace: space.name}) {
+			info.Connections, info.DiskBytes = new(v.Connections), new(int64)
+			if v.Broker != nil {
+				*info.DiskBytes = v.Broker.DiskBytes()
+			}
 		}
 		infos = append(infos, info)
 	}

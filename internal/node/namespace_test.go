@@ -67,8 +67,11 @@ func TestNamespacesAreApartAndOutliveARestart(t *testing.T) {
 	team = r.login(node.Login{Token: scoped.Token, Namespace: odd})
 	r.holds(team, "log", 2)
 	r.holds(r.root, "log", 1)
-	if list, _ := team.Namespaces("", 0); len(list) != 1 || list[0].MaxConnections != 7 || list[0].DiskBytes == 0 {
+	if list, _ := team.Namespaces("", 0); len(list) != 1 || list[0].MaxConnections != 7 || list[0].DiskBytes != nil || list[0].Connections != nil {
 		t.Errorf("the token sees %+v", list)
+	}
+	if list, _ := r.root.Namespaces("", 0); !slices.ContainsFunc(list, func(n wire.NamespaceInfo) bool { return n.Name == odd && *n.DiskBytes > 0 }) {
+		t.Errorf("an operator sees %+v", list)
 	}
 
 	r.is(r.root.DeleteNamespace(t.Context(), "default"), wire.Invalid)

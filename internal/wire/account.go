@@ -109,11 +109,11 @@ func (c *NamespaceConfig) Set(change NamespaceChange) {
 	}
 }
 
-// NamespaceInfo describes a namespace as it is now.
+// NamespaceInfo describes a namespace as it is now. Its figures need the right to monitor all of it.
 type NamespaceInfo struct {
 	NamespaceConfig
-	Connections int   `json:"connections"`
-	DiskBytes   int64 `json:"disk_bytes"` // as the quota counts them
+	Connections *int   `json:"connections,omitempty"`
+	DiskBytes   *int64 `json:"disk_bytes,omitempty"` // as the quota counts them
 }
 
 // ConnectionInfo describes a connection, or an HTTP request that streams.
