@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -26,7 +27,9 @@ type Store struct {
 
 	scratchLimit atomic.Int64 // 0 for none
 
-	loaded        map[StreamID]*Stream // from the state, until Restore hands them out
+	restoring sync.Mutex           // a queue makes a lane on whichever goroutine first needs it
+	loaded    map[StreamID]*Stream // from the state, until Restore hands them out
+
 	files         map[fileID]*file
 	sparse        map[*file]struct{}
 	sharedExtents int
@@ -92,6 +95,8 @@ func (s *Store) NewStream(id StreamID, name string) *Stream {
 
 // Restore returns a stream with the extents that Open found for it, and next as its next id.
 func (s *Store) Restore(id StreamID, name string, next uint64) *Stream {
+	s.restoring.Lock()
+	defer s.restoring.Unlock()
 	stream := s.loaded[id]
 	if stream == nil {
 		stream = s.NewStream(id, name)
