@@ -53,7 +53,7 @@ func TestValuesAreLiteralHoweverTheFileIsSaved(t *testing.T) {
 	})
 	want := wire.SessionOptions{
 		Version: wire.Version, Name: "caf\u00e9 1", Namespace: "default", User: "${HOME}", Password: `=a$b #c=\n\u0041:!\`,
-		KeepaliveMs: 250, KeepaliveLimit: 4, QueueDefaults: &wire.QueueConfig{Exclusive: true, MaxAttempts: wire.NoAttemptLimit},
+		KeepaliveMs: 250, KeepaliveLimit: 4, Route: wire.RouteRedirect, QueueDefaults: &wire.QueueConfig{Exclusive: true, MaxAttempts: wire.NoAttemptLimit},
 	}
 	clean := "SESSION_PASSWORD = " + want.Password + "\nSESSION_HOST = tcp:" + host + "\n# comment\\\nSESSION_USERNAME = ${HOME}\n\n" +
 		"SESSION_VPN_NAME = default\nSESSION_CLIENT_NAME = caf\u00e9 1\nSESSION_KEEP_ALIVE_INTERVAL_MS = 250\nSESSION_KEEP_ALIVE_LIMIT = 4"
