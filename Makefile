@@ -1,12 +1,14 @@
 # Tools are installed on first use into .tools/, which is first on PATH for everything here.
 TOOLS := $(CURDIR)/.tools/bin
 export PATH := $(TOOLS):$(PATH)
+# With the same flags, every step finds the others' packages in the build cache.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .PHONY: build test test-ts lint cross bench peers dist test-dist clean
 .NOTPARALLEL:
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
+	CGO_ENABLED=0 go build -o bin/sluice ./cmd/sluice
 
 test: lint cross build peers test-ts
 	scripts/tools.sh nc node zmq
@@ -26,9 +28,10 @@ lint:
 	cd bench && "$(TOOLS)/golangci-lint" run ./...
 	cd clients/ts && npm run --silent lint
 
+# Not optimised, which is quicker: this only shows that it compiles.
 cross:
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
-	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -gcflags=all='-N -l -dwarf=false' ./...
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -gcflags=all='-N -l -dwarf=false' ./...
 
 # For example: make fuzz FUZZTIME=1m FUZZJOBS=2 TARGETS='journal|segment'
 .PHONY: fuzz
@@ -64,13 +67,13 @@ test-dist:
 # For example: make bench ARGS='-rows live -rounds 1'. ARGS=-help lists the flags.
 bench: build peers
 	scripts/tools.sh rabbitmq
-	CGO_ENABLED=0 go build -C bench -trimpath -o "$(TOOLS)/" .
+	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" .
 	"$(TOOLS)/bench" $(value ARGS)
 
 peers: bench/node/node_modules/.package-lock.json
 	scripts/tools.sh redis typescript
 	cd clients/ts && npm run --silent build
-	CGO_ENABLED=0 go build -C bench -trimpath -o "$(TOOLS)/" github.com/nats-io/nats-server/v2
+	CGO_ENABLED=0 go build -C bench -o "$(TOOLS)/" github.com/nats-io/nats-server/v2
 
 bench/node/node_modules/.package-lock.json: bench/node/package-lock.json
 	cd bench/node && npm ci --ignore-scripts --no-audit --no-fund
