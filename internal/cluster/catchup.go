@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -36,7 +37,7 @@ func (g *Group) CatchUp(ctx context.Context) (*broker.Broker, error) {
 	for {
 		if local := g.Copy(); local != nil && local.Applied() >= index {
 			return local, nil
-		} else if !sleep(ctx, catchUpPoll) {
+		} else if !retry.Sleep(ctx, catchUpPoll) {
 			return nil, wire.Errorf(wire.Busy, "node %q is behind its leader", g.cluster.options.Name)
 		}
 	}
@@ -50,7 +51,7 @@ func (g *Group) Spread(ctx context.Context) {
 	if local == nil {
 		return
 	}
-	for index, behind := local.Applied(), true; behind && sleep(ctx, catchUpPoll); {
+	for index, behind := local.Applied(), true; behind && retry.Sleep(ctx, catchUpPoll); {
 		s := g.cluster.survey(g.name)
 		behind = false
 		for name, r := range s.replicas {

@@ -267,13 +267,3 @@ func (c *Cluster) Close() {
 	c.running.Wait()
 	c.port.Close()
 }
-
-// sleep reports whether ctx outlasted the time.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/testhistory"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -31,7 +32,7 @@ type clients struct {
 }
 
 func (c *clients) anyLeader() *Place {
-	for sleep(c.ctx, 2*time.Millisecond) {
+	for retry.Sleep(c.ctx, 2*time.Millisecond) {
 		if p := c.placeOn(c.names[rand.IntN(len(c.names))]); p != nil {
 			return p
 		}
@@ -156,7 +157,7 @@ func (c *clients) strike(random *rand.Rand, members []string) []string {
 	case "flapping":
 		for range 5 {
 			c.sever(members[random.IntN(len(members))], members...)
-			sleep(c.ctx, time.Duration(random.IntN(300))*time.Millisecond)
+			retry.Sleep(c.ctx, time.Duration(random.IntN(300))*time.Millisecond)
 			c.heal()
 		}
 	case "wipe":

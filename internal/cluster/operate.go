@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -38,7 +39,7 @@ func (c *Cluster) Remove(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*limit.LeaderWait)
 	defer cancel()
 	for slices.ContainsFunc(c.allGroups(), func(g *Group) bool { return c.survey(g.name).needs(name) }) {
-		if !sleep(ctx, tickInterval) {
+		if !retry.Sleep(ctx, tickInterval) {
 			return wire.Errorf(wire.Timeout, "node %q is off the list, but a namespace still counts on it; keep it running until the others show no lag", name)
 		}
 	}
@@ -82,7 +83,7 @@ func (g *Group) poll(ctx context.Context, step func() (done bool, err error)) er
 		})
 		if err != nil && wire.CodeOf(err) != wire.Busy || err == nil && done {
 			return err
-		} else if !sleep(ctx, tickInterval/5) {
+		} else if !retry.Sleep(ctx, tickInterval/5) {
 			return wire.Errorf(wire.Timeout, "the cluster did not agree in time")
 		}
 	}
@@ -201,7 +202,7 @@ const balanceInterval = 2 * time.Second
 
 // balanceLoop gives one group at a time to a node that leads at least two fewer than this one.
 func (c *Cluster) balanceLoop() {
-	for sleep(c.ctx, balanceInterval) {
+	for retry.Sleep(c.ctx, balanceInterval) {
 		loads := c.loads()
 		for name, load := range loads {
 			for _, g := range c.allGroups() {

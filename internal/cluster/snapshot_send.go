@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/retry"
 )
 
 // A snapshot travels in rounds, on a connection of its own:
@@ -68,7 +69,7 @@ func (g *Group) startSnapshot(node string, m *pb.Message) {
 		if err != nil && t.ctx.Err() == nil {
 			status = raft.SnapshotFailure
 			g.logger.Warn("the snapshot did not arrive; it will be resumed", "to", node, "error", err)
-			sleep(t.ctx, limit.PeerSilence/3)
+			retry.Sleep(t.ctx, limit.PeerSilence/3)
 		}
 		g.inbox.run(func() {
 			if f.snapshot = false; g.term == t {

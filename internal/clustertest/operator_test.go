@@ -65,16 +65,6 @@ func (c *cluster) namespace(on, name string) sluice.ClusterNamespace {
 	return sluice.ClusterNamespace{}
 }
 
-// replica returns a node's copy of a namespace, as the node itself sees it.
-func (c *cluster) replica(name, namespace string) sluice.ClusterReplica {
-	for _, r := range c.namespace(name, namespace).Replicas {
-		if r.Node == name {
-			return r
-		}
-	}
-	return sluice.ClusterReplica{}
-}
-
 func (c *cluster) leader(namespace string) (leader string) {
 	c.t.Helper()
 	c.eventually(namespace+" has a leader", func() bool {

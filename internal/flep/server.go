@@ -7,9 +7,10 @@ package flep
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -101,26 +103,7 @@ func (s *Server) Serve(listener net.Listener) {
 }
 
 func (s *Server) accept(listener net.Listener) {
-	var pause time.Duration
-	for {
-		socket, err := listener.Accept()
-		if err == nil {
-			pause = 0
-			s.ServeConn(socket)
-			continue
-		}
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		// Most likely the process is out of file descriptors, which passes as connections close.
-		pause = min(max(2*pause, 5*time.Millisecond), time.Second)
-		s.options.Logger.Warn("cannot accept a connection", "error", err, "retry_in", pause)
-		select {
-		case <-time.After(pause):
-		case <-s.closing.Done():
-			return
-		}
-	}
+	retry.Accept(s.closing, listener, s.ServeConn, func(err error) { s.options.Logger.Warn("cannot accept a connection", "error", err) })
 }
 
 // ServeConn serves one connection in the background. The socket is handed over. A read deadline
@@ -185,10 +168,7 @@ func (s *Server) Connections() int {
 func (s *Server) Close() {
 	s.mu.Lock()
 	s.stop()
-	connections := make([]*connection, 0, len(s.connections))
-	for c := range s.connections {
-		connections = append(connections, c)
-	}
+	connections := slices.Collect(maps.Keys(s.connections))
 	s.mu.Unlock()
 
 	for _, c := range connections {

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -73,12 +74,7 @@ func (u unreached) Unwrap() error { return u.error }
 func Persist(ctx context.Context, try func() error) error {
 	for deadline := time.Now().Add(limit.LeaderWait); ; {
 		err := try()
-		if _, again := errors.AsType[unreached](err); !again || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-time.After(redialAfter):
-		case <-ctx.Done():
+		if _, again := errors.AsType[unreached](err); !again || time.Now().After(deadline) || !retry.Sleep(ctx, redialAfter) {
 			return err
 		}
 	}

@@ -6,7 +6,6 @@ package jobs
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/node"
 	peerport "github.com/sluicemq/sluice/internal/peer"
+	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/ws"
@@ -160,27 +160,11 @@ func (s *Server) Serve(port Port, listener net.Listener) {
 }
 
 func (s *Server) accept(port Port, listener net.Listener) {
-	for {
-		socket, err := listener.Accept()
-		if err == nil {
-			s.ServeConn(port, socket)
-		} else if errors.Is(err, net.ErrClosed) || !s.recoverFrom(port.String(), err) {
-			return
-		}
-	}
+	retry.Accept(s.reporting.context, listener, func(socket net.Conn) { s.ServeConn(port, socket) },
+		func(err error) { s.complaints.log(cannotReceive, port.String(), nil, err) })
 }
 
-// recoverFrom waits after a socket's failure, most likely for want of file descriptors or memory, and
-// reports whether to try again.
-func (s *Server) recoverFrom(port string, err error) bool {
-	s.complaints.log("a job port cannot receive", port, nil, err)
-	select {
-	case <-time.After(50 * time.Millisecond):
-		return true
-	case <-s.reporting.context.Done():
-		return false
-	}
-}
+const cannotReceive = "a job port cannot receive"
 
 // ServeConn serves one connection in the background, as if it had come to port. The socket is handed
 // over. A read deadline that passes must leave it able to write.

@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -87,7 +88,8 @@ func (s *Server) readDatagrams(socket *udpSocket) {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil && closing.Err() == nil {
-			s.recoverFrom(udp, err)
+			s.complaints.log(cannotReceive, udp, nil, err)
+			retry.Sleep(s.reporting.context, 50*time.Millisecond) // most likely for want of memory
 		}
 	}
 	// What the kernel holds was sent while the broker ran.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -88,9 +89,7 @@ func (g *gate) check(ctx context.Context, remote, name, password string, secret 
 	g.mu.Lock()
 	pause, known := g.pause(who), g.remembers(secret, digest)
 	g.mu.Unlock()
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
+	if !retry.Sleep(ctx, pause) {
 		return false, errLoginsBusy
 	}
 	if known {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/retry"
 )
 
 const (
@@ -48,7 +49,7 @@ func (p *Port) NewLink(to func() Node, service string) *Link {
 	ctx, cancel := context.WithCancel(p.ctx)
 	l := &Link{woken: make(chan struct{}, 1), Close: cancel}
 	p.running.Go(func() {
-		for again := true; again; again = sleep(ctx, redialAfter) {
+		for again := true; again; again = retry.Sleep(ctx, redialAfter) {
 			node := to()
 			if conn, err := p.Dial(ctx, node, service); err == nil {
 				l.carry(ctx, conn, conn.NetConn())
@@ -140,7 +141,7 @@ func (p *Port) HandleLink(name string, receive func(from Node, frame []byte) err
 		conn := Watched{secured, limit.PeerSilence}
 		var beating sync.WaitGroup
 		beating.Go(func() {
-			for sleep(ctx, beatInterval) {
+			for retry.Sleep(ctx, beatInterval) {
 				if _, err := conn.Write(beat); err != nil {
 					return
 				}

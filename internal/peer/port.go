@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -82,23 +82,17 @@ func (p *Port) Handle(name string, s Service) { p.services.Store(name, s) }
 func (p *Port) Serve(listener net.Listener) {
 	context.AfterFunc(p.ctx, func() { listener.Close() })
 	p.running.Go(func() {
-		for {
-			socket, err := listener.Accept()
-			if errors.Is(err, net.ErrClosed) {
-				return
-			} else if err != nil {
-				p.warn("cannot accept a peer's connection", "error", err)
-				sleep(p.ctx, 100*time.Millisecond)
-				continue
-			}
-			select {
-			case p.handshakes <- struct{}{}:
-				p.running.Go(func() { p.serve(socket) })
-			default:
-				socket.Close()
-			}
-		}
+		retry.Accept(p.ctx, listener, p.admit, func(err error) { p.warn("cannot accept a peer's connection", "error", err) })
 	})
+}
+
+func (p *Port) admit(socket net.Conn) {
+	select {
+	case p.handshakes <- struct{}{}:
+		p.running.Go(func() { p.serve(socket) })
+	default:
+		socket.Close()
+	}
 }
 
 func (p *Port) warn(message string, attributes ...any) {
@@ -166,14 +160,4 @@ func (p *Port) Dial(ctx context.Context, to Node, service string) (*tls.Conn, er
 func (p *Port) Close() {
 	p.stop()
 	p.running.Wait()
-}
-
-// sleep reports whether ctx outlasted the time.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
