@@ -3,6 +3,8 @@ package nodetest
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"testing"
 
 	"github.com/sluicemq/sluice/internal/broker"
@@ -23,6 +25,12 @@ type Node struct {
 // namespace if options has a Disk. That disk stays the caller's.
 func Open(t testing.TB, options broker.Options) *Node {
 	t.Helper()
+	if options.Disk != nil {
+		// An earlier node on this disk had its #system in memory, which must not count as lost.
+		if err := options.Disk.Remove(node.SystemMark); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			t.Fatal(err)
+		}
+	}
 	folders := tree{disk.MemoryTree(disk.NewMemory(1 << 30)), options.Disk}
 	opened, err := node.Open(node.Options{Brokers: node.NewBrokers(folders), Broker: options})
 	if err != nil {
