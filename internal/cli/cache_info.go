@@ -12,26 +12,15 @@ import (
 )
 
 func (a *app) cacheListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the caches", Args: takes(0)}
-	asJSON := jsonFlag(cmd)
-	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, _ []string) error {
-		caches, err := client.Caches(ctx)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return printCachesAsJSON(caches...)
-		case len(caches) == 0:
-			a.note("there are no caches; `sluice cache create NAME PATTERN` makes one")
-			return nil
-		}
-		rows := [][]string{{"NAME", "TOPICS", "MESSAGES", "SIZE", "KEEPS", "PATTERNS"}}
-		for _, c := range caches {
-			rows = append(rows, []string{c.Name, humanize.Comma(c.Topics), humanize.Comma(c.Messages), formatSize(c.Bytes),
-				describeKept(c), describePatterns(c.Patterns)})
-		}
-		return printTable(rows)
-	}))
+	return listCommand(a, "List the caches", (*sluice.Client).Caches, listing[sluice.CacheInfo]{
+		printJSON: printCachesAsJSON,
+		whenNone:  "there are no caches; `sluice cache create NAME PATTERN` makes one",
+		columns:   []string{"NAME", "TOPICS", "MESSAGES", "SIZE", "KEEPS", "PATTERNS"},
+		row: func(c sluice.CacheInfo) []string {
+			return []string{c.Name, humanize.Comma(c.Topics), humanize.Comma(c.Messages), formatSize(c.Bytes),
+				describeKept(c), describePatterns(c.Patterns)}
+		},
+	})
 }
 
 func (a *app) cacheInfoCommand() *cobra.Command {

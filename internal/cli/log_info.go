@@ -14,26 +14,15 @@ import (
 )
 
 func (a *app) logListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the logs", Args: takes(0)}
-	asJSON := jsonFlag(cmd)
-	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, _ []string) error {
-		logs, err := client.Logs(ctx)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return printLogsAsJSON(logs...)
-		case len(logs) == 0:
-			a.note("there are no logs; `sluice log push NAME MESSAGE` makes one")
-			return nil
-		}
-		rows := [][]string{{"NAME", "MESSAGES", "SIZE", "OFFSETS", "RETENTION", "PATTERNS"}}
-		for _, log := range logs {
-			rows = append(rows, []string{log.Name, humanize.Comma(log.Next - log.First), formatSize(log.Bytes),
-				describeOffsets(log), describeRetention(log), describePatterns(log.Patterns)})
-		}
-		return printTable(rows)
-	}))
+	return listCommand(a, "List the logs", (*sluice.Client).Logs, listing[sluice.LogInfo]{
+		printJSON: printLogsAsJSON,
+		whenNone:  "there are no logs; `sluice log push NAME MESSAGE` makes one",
+		columns:   []string{"NAME", "MESSAGES", "SIZE", "OFFSETS", "RETENTION", "PATTERNS"},
+		row: func(log sluice.LogInfo) []string {
+			return []string{log.Name, humanize.Comma(log.Next - log.First), formatSize(log.Bytes),
+				describeOffsets(log), describeRetention(log), describePatterns(log.Patterns)}
+		},
+	})
 }
 
 func (a *app) logInfoCommand() *cobra.Command {

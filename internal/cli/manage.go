@@ -31,6 +31,36 @@ func (a *app) deleteCommand(short string, complete cobra.CompletionFunc, call na
 	return cmd
 }
 
+// A listing is how `list` shows things of one kind.
+type listing[Info any] struct {
+	printJSON func(...Info) error
+	whenNone  string // a note
+	columns   []string
+	row       func(Info) []string
+}
+
+func listCommand[Info any](a *app, short string, list func(*sluice.Client, context.Context) ([]Info, error), l listing[Info]) *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: short, Args: takes(0)}
+	asJSON := jsonFlag(cmd)
+	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, _ []string) error {
+		all, err := list(client, ctx)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return l.printJSON(all...)
+		case len(all) == 0:
+			a.note("%s", l.whenNone)
+			return nil
+		}
+		rows := [][]string{l.columns}
+		for _, info := range all {
+			rows = append(rows, l.row(info))
+		}
+		return printTable(rows)
+	}))
+}
+
 func explainExists(err error, kind, name string) error {
 	if errors.Is(err, sluice.ErrExists) {
 		return withHint(err, "`sluice %[1]s info %[2]s` shows it, and `sluice %[1]s update %[2]s` changes it", kind, shellWord(name))

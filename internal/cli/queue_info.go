@@ -20,26 +20,15 @@ import (
 const shownConsumers = 20
 
 func (a *app) queueListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the queues", Args: takes(0)}
-	asJSON := jsonFlag(cmd)
-	return a.command(cmd, a.connected(func(ctx context.Context, client *sluice.Client, _ []string) error {
-		queues, err := client.Queues(ctx)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return printQueuesAsJSON(queues...)
-		case len(queues) == 0:
-			a.note("there are no queues; `sluice queue send NAME MESSAGE` makes one")
-			return nil
-		}
-		rows := [][]string{{"NAME", "READY", "IN FLIGHT", "DELAYED", "OLDEST", "CONSUMERS", "KIND", "PATTERNS"}}
-		for _, q := range queues {
-			rows = append(rows, []string{q.Name, humanize.Comma(q.Ready), humanize.Comma(q.InFlight), humanize.Comma(q.Delayed),
-				describeOldest(q), fmt.Sprint(len(q.Consumers)), describeKind(q), describePatterns(q.Patterns)})
-		}
-		return printTable(rows)
-	}))
+	return listCommand(a, "List the queues", (*sluice.Client).Queues, listing[sluice.QueueInfo]{
+		printJSON: printQueuesAsJSON,
+		whenNone:  "there are no queues; `sluice queue send NAME MESSAGE` makes one",
+		columns:   []string{"NAME", "READY", "IN FLIGHT", "DELAYED", "OLDEST", "CONSUMERS", "KIND", "PATTERNS"},
+		row: func(q sluice.QueueInfo) []string {
+			return []string{q.Name, humanize.Comma(q.Ready), humanize.Comma(q.InFlight), humanize.Comma(q.Delayed),
+				describeOldest(q), fmt.Sprint(len(q.Consumers)), describeKind(q), describePatterns(q.Patterns)}
+		},
+	})
 }
 
 func (a *app) queueInfoCommand() *cobra.Command {
