@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/testbroker"
 )
 
 // trio is three nodes in this process.
@@ -29,25 +30,14 @@ type trio struct {
 
 var nodeNames = []string{"a", "b", "c"}
 
-// freeAddress is on a loopback address that outgoing connections do not use, where there is one, so
-// that it stays free.
-func freeAddress() string {
-	listener, err := net.Listen("tcp", "127.0.0.2:0")
-	if err != nil {
-		listener = got(net.Listen("tcp", "127.0.0.1:0"))
-	}
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 func newTrio(t *testing.T) *trio {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	t.Cleanup(cancel)
 	c, secret := &trio{t: t, ctx: ctx, options: map[string]Options{}, nodes: map[string]*guarded{}}, filepath.Join(t.TempDir(), "secret")
 	c.ok(os.WriteFile(secret, []byte("\ufeffthe secret of this test\r\n"), 0o600))
 	var peers []string
-	for _, name := range nodeNames {
-		peers = append(peers, name+"="+freeAddress())
+	for i, address := range testbroker.FreeAddresses(t, len(nodeNames)) {
+		peers = append(peers, nodeNames[i]+"="+address)
 	}
 	for _, name := range nodeNames {
 		c.options[name] = Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", MemoryBytes: 32 << 20, Cluster: ClusterOptions{Node: name, Peers: peers, SecretFile: secret}}

@@ -20,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/repair"
 	"github.com/sluicemq/sluice/internal/segment"
+	"github.com/sluicemq/sluice/internal/testbroker"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -176,11 +177,7 @@ func TestAStalledReaderLosesItsFiles(t *testing.T) {
 	}
 	check(b.DeleteLog("t"))
 	must(b.Snapshot(t.Context())).Close()
-	for deadline := time.Now().Add(30 * time.Second); must(disk.Usage(d, segment.IsFile)) > 0; time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the files are still there")
-		}
-	}
+	testbroker.Await(t, "the files are gone", func() bool { return must(disk.Usage(d, segment.IsFile)) == 0 })
 	var err error
 	for err == nil {
 		_, err = stream.Next(0)

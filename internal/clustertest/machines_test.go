@@ -7,13 +7,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -53,31 +51,11 @@ type machine struct {
 	logs                    []*testbroker.Capture
 }
 
-var clusters atomic.Int32
-
-// freeAddresses are on a loopback address of their own where there is one, so that they stay free
-// while a node is down.
-func freeAddresses(t *testing.T, count int) (addresses []string) {
-	host := fmt.Sprintf("127.%d.%d.%d", 1+os.Getpid()>>8%250, os.Getpid()%256, 1+clusters.Add(1)%250)
-	for range count {
-		listener, err := net.Listen("tcp", host+":0")
-		if err != nil {
-			listener, err = net.Listen("tcp", "127.0.0.1:0")
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
-	}
-	return addresses
-}
-
 // newCluster prepares machines a, b and so on, and starts none.
 func newCluster(t *testing.T, size int) *cluster {
 	t.Parallel()
 	c := &cluster{t: t, ctx: t.Context(), machines: map[string]*machine{}, links: map[[2]string]*testproxy.Proxy{}}
-	addresses, secret := freeAddresses(t, 2*size), c.secretFile("the secret of this test")
+	addresses, secret := testbroker.FreeAddresses(t, 2*size), c.secretFile("the secret of this test")
 	for i := range size {
 		name := string(rune('a' + i))
 		c.names = append(c.names, name)

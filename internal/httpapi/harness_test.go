@@ -23,6 +23,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/memory/memorytest"
 	"github.com/sluicemq/sluice/internal/node/nodetest"
+	"github.com/sluicemq/sluice/internal/testbroker"
 	"github.com/sluicemq/sluice/internal/web"
 )
 
@@ -160,11 +161,7 @@ func (r *rig) list(line string) (l listing) {
 
 func (r *rig) until(what string, reached func() bool) {
 	r.Helper()
-	for deadline := time.Now().Add(patience); !reached(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatal("waited in vain until", what)
-		}
-	}
+	testbroker.Await(r, what, reached)
 }
 
 // dial sends raw text on a connection of its own, which reads only when the test does.

@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -21,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/memory/memorytest"
 	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/testbroker"
 )
 
 const patience = 30 * time.Second
@@ -40,8 +40,7 @@ type rig struct {
 	// syncs is held to stall the disk.
 	syncs sync.RWMutex
 
-	logMu  sync.Mutex
-	logged bytes.Buffer
+	logged testbroker.Capture
 }
 
 type testSession struct {
@@ -77,7 +76,7 @@ func newRig(t *testing.T, options Options) *rig {
 	if options.ReportBytes == 0 {
 		options.ReportBytes = 1 << 20
 	}
-	options.Logger = slog.New(slog.NewTextHandler(r, nil))
+	options.Logger = slog.New(slog.NewTextHandler(&r.logged, nil))
 	r.Server = NewServer(options)
 	for port := range portCount {
 		listener := must(net.Listen("tcp", "127.0.0.1:0"))
@@ -99,24 +98,12 @@ func newRig(t *testing.T, options Options) *rig {
 	return r
 }
 
-func (r *rig) Write(line []byte) (int, error) {
-	r.logMu.Lock()
-	defer r.logMu.Unlock()
-	return r.logged.Write(line)
-}
-
-func (r *rig) log() string {
-	r.logMu.Lock()
-	defer r.logMu.Unlock()
-	return r.logged.String()
-}
+func (r *rig) log() string { return r.logged.String() }
 
 func (r *rig) await(what string, reached func() bool) {
 	r.t.Helper()
-	for began := time.Now(); !reached(); time.Sleep(time.Millisecond) {
-		if time.Since(began) > patience {
-			r.t.Fatalf("waited in vain for %s: %+v\n%s", what, r.Stats(), r.log())
-		}
+	if !testbroker.Eventually(reached) {
+		r.t.Fatalf("waited in vain for %s: %+v\n%s", what, r.Stats(), r.log())
 	}
 }
 

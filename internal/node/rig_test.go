@@ -3,13 +3,13 @@ package node_test
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/node"
+	"github.com/sluicemq/sluice/internal/testbroker"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -63,11 +63,7 @@ func (r *rig) is(err error, code wire.Code) {
 
 func (r *rig) eventually(what string, holds func() bool) {
 	r.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatal("it never came true that " + what)
-		}
-	}
+	testbroker.Await(r.TB, what, holds)
 }
 
 func (r *rig) trusted(namespace string) *node.Session {

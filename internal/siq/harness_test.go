@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/memory/memorytest"
 	"github.com/sluicemq/sluice/internal/node/nodetest"
+	"github.com/sluicemq/sluice/internal/testbroker"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -69,20 +70,11 @@ func check(err error) {
 	}
 }
 
-func eventually(t testing.TB, what string, reached func() bool) {
-	t.Helper()
-	for end := time.Now().Add(patience); !reached(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
-}
-
 func (n *rig) info(queue string) wire.QueueInfo { return must(n.broker.QueueInfo(queue)) }
 
 func (n *rig) awaitHolding(queue string, count int64) {
 	n.t.Helper()
-	eventually(n.t, fmt.Sprintf("%s holds %d messages", queue, count), func() bool {
+	testbroker.Await(n.t, fmt.Sprintf("%s holds %d messages", queue, count), func() bool {
 		info := n.info(queue)
 		return info.Ready+info.InFlight+info.Delayed == count
 	})

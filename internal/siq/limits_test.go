@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/memory/memorytest"
+	"github.com/sluicemq/sluice/internal/testbroker"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -44,7 +45,7 @@ func TestAConsumerThatStopsReadingHoldsLittleAndIsDisconnected(t *testing.T) {
 	n.dial().subscribe("q", "c")
 	n.feed("q", nil, batch...)
 	var most int64
-	eventually(t, "the connection is closed", func() bool {
+	testbroker.Await(t, "the connection is closed", func() bool {
 		most = max(most, n.memory.Streams.Used())
 		return n.Connections() == 0
 	})
@@ -59,14 +60,14 @@ func TestAConsumerCannotHoardALargeMessageInsideABatch(t *testing.T) {
 	n.memory.Stall = 100 * time.Millisecond
 	n.dial().subscribe("q", "c")
 	n.feed("q", nil, strings.Repeat("\x01", 3<<20), strings.Repeat("x", 1<<20), "1") // escaping makes the first seven times as long
-	eventually(t, "the connection is closed", func() bool {
+	testbroker.Await(t, "the connection is closed", func() bool {
 		memorytest.Want(n.memory, int(n.memory.Large.Limit()))
 		if used := n.memory.Streams.Used(); used > 2<<20 {
 			t.Fatalf("%d bytes of escaped text wait for the consumer", used)
 		}
 		return n.Connections() == 0
 	})
-	eventually(t, "its large output is no longer counted", func() bool { return buffer.LargeOutput() == 0 })
+	testbroker.Await(t, "its large output is no longer counted", func() bool { return buffer.LargeOutput() == 0 })
 	n.awaitHolding("q", 3)
 }
 
@@ -154,7 +155,7 @@ func TestAnUnfinishedFrameTimesOutAndAnIdleConnectionDoesNot(t *testing.T) {
 	idle.add("q", strconv.Quote(strings.Repeat("x", 100_000)))
 	must(must(c.Writer(c.ctx, websocket.MessageText)).Write([]byte(strings.Repeat(" ", 10_000))))
 	c.expectRefusal("ERROR", "did not arrive in time")
-	eventually(t, "the idle connection has a small buffer", func() bool { return n.broker.FrameBudget().Used() == memory.IdleBytes })
+	testbroker.Await(t, "the idle connection has a small buffer", func() bool { return n.broker.FrameBudget().Used() == memory.IdleBytes })
 	idle.add("q", "1")
 }
 

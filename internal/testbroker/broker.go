@@ -3,7 +3,6 @@
 package testbroker
 
 import (
-	"net"
 	"regexp"
 	"testing"
 )
@@ -47,15 +46,4 @@ func (b *Broker) Port(name string) string {
 		b.t.Fatalf("the broker is not ready on %q: %s", name, &b.Log)
 	}
 	return match[1]
-}
-
-// FreeAddr returns a loopback address that was free a moment ago, for what must be known before a start.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
 }

@@ -21,6 +21,14 @@ func Eventually(holds func() bool) bool {
 	return false
 }
 
+// Await fails the test unless the condition comes to hold within Patience.
+func Await(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	if !Eventually(holds) {
+		t.Fatalf("timed out waiting until %s", what)
+	}
+}
+
 // Capture is a stream that a test can look at while it is written.
 type Capture struct {
 	mu   sync.Mutex

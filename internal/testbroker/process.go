@@ -1,7 +1,7 @@
 //go:build unix
 
 // Package testbroker builds the sluice binary once for a package's tests, and runs it as a broker or
-// as a command.
+// as a command. Its waits and free ports also serve tests that run a broker in their own process.
 package testbroker
 
 import (

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/testbroker"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -169,13 +170,10 @@ func TestConnectionLimit(t *testing.T) {
 		t.Fatal(response.Status, body)
 	}
 	first.Close()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
-		if response, err := http.ReadResponse(bufio.NewReader(dial(t, address, request)), nil); err == nil && response.StatusCode == http.StatusOK {
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatal("a closed connection still counts")
-		}
-	}
+	testbroker.Await(t, "a closed connection no longer counts", func() bool {
+		response, err := http.ReadResponse(bufio.NewReader(dial(t, address, request)), nil)
+		return err == nil && response.StatusCode == http.StatusOK
+	})
 }
 
 func TestHeadersAreLimitedInTimeAndSize(t *testing.T) {
