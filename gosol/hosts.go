@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/secure"
 )
 
@@ -72,7 +73,7 @@ func (f tlsFiles) read() (*tls.Config, error) {
 	}
 	config := &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	if f.certificate != "" || f.key != "" {
-		pair, err := secure.ReadKeyPair(cmp.Or(f.certificate, f.key), cmp.Or(f.key, f.certificate))
+		pair, err := certs.ReadKeyPair(cmp.Or(f.certificate, f.key), cmp.Or(f.key, f.certificate))
 		if err != nil {
 			return nil, fmt.Errorf("%sSSL_CLIENT_CERTIFICATE_FILE: %w", keyPrefix, err)
 		}
@@ -97,7 +98,7 @@ func readTrustStore(folder string) (*x509.CertPool, error) {
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 			continue // such folders often hold links, some of them broken
 		}
-		content, err := secure.ReadFile(path)
+		content, err := certs.ReadFile(path)
 		if err != nil {
 			return nil, err
 		}

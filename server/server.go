@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/disk"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/monitor"
 	"github.com/sluicemq/sluice/internal/node"
-	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/web"
 )
 
@@ -91,8 +91,8 @@ type Server struct {
 	addr, httpAddr string
 
 	node    *node.Node
-	member  *member        // nil outside a cluster
-	certs   *secure.Keeper // nil without TLS
+	member  *member       // nil outside a cluster
+	certs   *certs.Keeper // nil without TLS
 	monitor *monitor.Monitor
 	front   *front
 	jobs    *jobPorts

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 
+	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/web"
@@ -41,9 +42,9 @@ var (
 )
 
 // keepCertificates returns nil if there is to be no TLS.
-func keepCertificates(options Options) (*secure.Keeper, error) {
+func keepCertificates(options Options) (*certs.Keeper, error) {
 	if options.TLS != (TLSOptions{}) {
-		return secure.Keep(secure.Files(options.TLS), limit.CertificatePoll, options.Logger)
+		return certs.Keep(certs.Files(options.TLS), limit.CertificatePoll, options.Logger)
 	}
 	if options.Jobs.TLS && !options.Jobs.Off {
 		return nil, errors.New("TLS on the jobs' WebSocket needs the server's certificate and key")

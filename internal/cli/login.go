@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sluicemq/sluice"
+	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/secure"
 	"github.com/sluicemq/sluice/internal/textfile"
@@ -164,12 +165,12 @@ func (l *loginFlags) tlsConfig() (*tls.Config, error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if ca != "" {
-		if config.RootCAs, err = secure.ReadAuthorities(ca); err != nil {
+		if config.RootCAs, err = certs.ReadAuthorities(ca); err != nil {
 			return nil, fmt.Errorf("--ca: %w", err)
 		}
 	}
 	if cert != "" || key != "" {
-		pair, err := secure.ReadKeyPair(cmp.Or(cert, key), cmp.Or(key, cert))
+		pair, err := certs.ReadKeyPair(cmp.Or(cert, key), cmp.Or(key, cert))
 		if err != nil {
 			return nil, fmt.Errorf("--client-cert: %w", err)
 		}

@@ -1,5 +1,5 @@
-// Package secure is TLS for the broker and its clients: connections that write in batches, a listener
-// that shakes hands in the background, and certificate files that can change.
+// Package secure is TLS for the broker and its clients: connections that write in batches, and a
+// listener that shakes hands in the background.
 package secure
 
 import (

@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/secure/securetest"
 )
 
@@ -143,7 +144,7 @@ func (l lines) Write(b []byte) (int, error) {
 func TestChangedFilesAreUsedUnlessTheyAreBad(t *testing.T) {
 	authority, log := securetest.NewAuthority(t), make(lines, 100)
 	first := authority.Issue("first")
-	k := must(Keep(Files{CertFile: first.CertFile, KeyFile: first.KeyFile}, time.Millisecond, slog.New(slog.NewTextHandler(log, nil))))
+	k := must(certs.Keep(certs.Files{CertFile: first.CertFile, KeyFile: first.KeyFile}, time.Millisecond, slog.New(slog.NewTextHandler(log, nil))))
 	defer k.Close()
 	l := listen(t, k.Config(true), 0)
 	expect := func(logged, name string) {

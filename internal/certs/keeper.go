@@ -1,4 +1,4 @@
-package secure
+package certs
 
 import (
 	"crypto/sha256"

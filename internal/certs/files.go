@@ -1,4 +1,5 @@
-package secure
+// Package certs reads files of certificates and keys, and follows their changes.
+package certs
 
 import (
 	"bytes"
