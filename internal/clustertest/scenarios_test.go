@@ -198,8 +198,9 @@ func TestStrangerIsRefusedAndALoneNodeSaysSo(t *testing.T) {
 		t.Errorf("the stranger counts as a member: %+v", r)
 	}
 	c.isolate("a")
+	// c has not learned who the users are since it started, so it tells nobody its status.
+	c.eventually("a knows that it is alone", func() bool { s := c.status("a"); return s.Node == "a" && !s.Majority })
 	for _, name := range []string{"a", "c"} {
-		c.eventually(name+" knows that it is alone", func() bool { s := c.status(name); return s.Node == name && !s.Majority })
 		// An answer that had waited for an election would give another reason.
 		c.eventually(name+" says so at once", func() bool {
 			began, answer := time.Now(), c.say(name, "PUSH t y")

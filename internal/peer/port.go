@@ -52,7 +52,7 @@ type Port struct {
 	tls        *tls.Config
 	services   sync.Map // by name
 	handshakes chan struct{}
-	complain   rate.Sometimes
+	complaints sync.Map // a *rate.Sometimes for each message, so that a frequent one hides no other
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -70,7 +70,7 @@ func NewPort(o Options) (*Port, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", to.Address)
 		}
 	}
-	p := &Port{options: o, tls: config, handshakes: make(chan struct{}, limit.PeerHandshakes), complain: rate.Sometimes{Interval: 10 * time.Second}}
+	p := &Port{options: o, tls: config, handshakes: make(chan struct{}, limit.PeerHandshakes)}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	return p, nil
 }
@@ -96,7 +96,8 @@ func (p *Port) admit(socket net.Conn) {
 }
 
 func (p *Port) warn(message string, attributes ...any) {
-	p.complain.Do(func() { p.options.Logger.Warn(message, attributes...) })
+	limiter, _ := p.complaints.LoadOrStore(message, &rate.Sometimes{Interval: 10 * time.Second})
+	limiter.(*rate.Sometimes).Do(func() { p.options.Logger.Warn(message, attributes...) })
 }
 
 func (p *Port) serve(socket net.Conn) {
