@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,14 +20,20 @@ var tiers = [...]struct {
 // spareEighths is the same for a buffer that is not needed, and the most for guests.
 const spareEighths = 6
 
+// jamStalls is how many clients in a row must stall while they overdraw, for an Intake to be jammed.
+const jamStalls = 2
+
 // An Intake shares a budget among unfinished frames. Those could hold all of it and wait for each
-// other for ever, so one connection at a time may overdraw to finish its frame. It is safe for
-// concurrent use.
+// other for ever, so one connection at a time may overdraw to finish its frame. A crowd that never
+// finishes would so be found out at one a second, and hold the budget meanwhile. Hence those who wait
+// count as stalled too while the Intake is jammed. It is safe for concurrent use.
 type Intake struct {
 	*buffer.Budget
 	shares    *Shares
 	guests    bool
 	overdrawn atomic.Bool
+	overdraft atomic.Int64 // the size of that connection's buffer, which holds up no other
+	stalls    atomic.Int64 // of the latest overdrafts, how many in a row ended in eviction
 	lines     [len(tiers)]line
 }
 
@@ -39,10 +46,10 @@ func (s *Shares) NewIntake(budget *buffer.Budget, guests bool) *Intake {
 func (in *Intake) Overdrawn() bool { return in.overdrawn.Load() }
 
 // TakeSpare charges for what is not needed to make progress, if memory is plentiful.
-func (in *Intake) TakeSpare(size int) bool { return in.takeWithin(spareEighths, size) }
+func (in *Intake) TakeSpare(size int) bool { return in.takeWithin(spareEighths, size, 0) }
 
-func (in *Intake) takeWithin(eighths int64, size int) bool {
-	if in.Take(size); in.Beyond(eighths, 8) {
+func (in *Intake) takeWithin(eighths int64, size int, exempt int64) bool {
+	if in.Take(size); in.Used()-exempt > in.Limit()/8*eighths {
 		in.Give(size)
 		return false
 	}
@@ -61,8 +68,9 @@ type Account struct {
 	arrived int           // in that time
 
 	mu      sync.Mutex // covers the rest, and is held during interrupt
-	since   time.Time  // during a read: when the client's time began
-	holding int        // during that read
+	since   time.Time  // during a read: when the client's time began; or when a wait in line did
+	holding int        // during either
+	giveUp  func()     // ends that wait
 	evicted bool
 }
 
@@ -109,21 +117,36 @@ func (a *Account) Await(done <-chan struct{}, patience time.Duration, size int) 
 		return errNoMemory(patience)
 	}
 	try := func() bool {
-		if !a.overdrawn && in.takeWithin(eighths, size) {
+		if !a.overdrawn && in.takeWithin(eighths, size, in.overdraft.Load()) {
 			return true
 		}
 		if a.overdrawn = a.overdrawn || in.overdrawn.CompareAndSwap(false, true); a.overdrawn {
 			in.Take(size)
+			in.overdraft.Store(int64(size))
 		} else {
 			in.shares.relieve(in.Budget)
 		}
 		return a.overdrawn
 	}
-	if !try() && !in.lines[tier].wait(done, patience, try) {
-		return errNoMemory(patience)
+	if began := time.Now(); !try() && !a.waitIn(&in.lines[tier], done, patience, try) {
+		return errNoMemory(min(time.Since(began).Round(time.Second), patience))
 	}
 	a.held += size
 	return nil
+}
+
+func (a *Account) waitIn(l *line, done <-chan struct{}, patience time.Duration, try func() bool) bool {
+	waiting, giveUp := context.WithTimeout(context.Background(), patience)
+	defer giveUp()
+	a.noteWait(time.Now(), giveUp)
+	defer a.noteWait(time.Time{}, nil)
+	return l.waitWhile(waiting, done, try)
+}
+
+func (a *Account) noteWait(since time.Time, giveUp func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.since, a.holding, a.giveUp = since, a.held, giveUp
 }
 
 func errNoMemory(patience time.Duration) error {
@@ -135,10 +158,19 @@ func (a *Account) Overdrawn() bool { return a.overdrawn }
 
 // EndOverdraft gives that right up, once the frame is done.
 func (a *Account) EndOverdraft() {
-	if a.overdrawn {
-		a.overdrawn = false
-		a.intake.overdrawn.Store(false)
+	if !a.overdrawn {
+		return
 	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.evicted {
+		a.intake.stalls.Add(1)
+	} else {
+		a.intake.stalls.Store(0)
+	}
+	a.overdrawn = false
+	a.intake.overdraft.Store(0)
+	a.intake.overdrawn.Store(false)
 }
 
 // Read calls read, and keeps the time that an unfinished frame waits for its client. It returns
@@ -174,14 +206,29 @@ func (a *Account) Stalled(share *buffer.Budget, before time.Time) int {
 	if share != a.intake.Budget || a.since.IsZero() || a.since.After(before) || a.holding < tiers[0].bytes {
 		return 0
 	}
+	if a.giveUp != nil && !a.jams(before) {
+		return 0
+	}
 	return a.holding
+}
+
+// jams reports whether an account that waits is part of a jam. A small one gets longer, since evicting
+// the large ones usually lets it through. It needs mu.
+func (a *Account) jams(before time.Time) bool {
+	stalls := a.intake.stalls.Load()
+	if a.holding <= tiers[1].bytes {
+		return stalls >= 2*jamStalls && before.Sub(a.since) >= jamStalls*a.intake.shares.Stall
+	}
+	return stalls >= jamStalls
 }
 
 // Evict implements Holder.
 func (a *Account) Evict() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !a.since.IsZero() {
+	if a.giveUp != nil {
+		a.giveUp()
+	} else if !a.since.IsZero() {
 		a.evicted = true
 		a.interrupt()
 	}

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"container/list"
+	"context"
 	"sync"
 	"time"
 )
@@ -20,8 +21,13 @@ type line struct {
 
 // wait reports whether try succeeded before done was closed or patience ran out.
 func (l *line) wait(done <-chan struct{}, patience time.Duration, try func() bool) bool {
-	late := time.NewTimer(patience)
-	defer late.Stop()
+	waiting, stop := context.WithTimeout(context.Background(), patience)
+	defer stop()
+	return l.waitWhile(waiting, done, try)
+}
+
+// waitWhile is wait with a context for its patience.
+func (l *line) waitWhile(waiting context.Context, done <-chan struct{}, try func() bool) bool {
 	turn := make(chan struct{}, 1)
 	defer l.leave(l.join(turn))
 	var again <-chan time.Time
@@ -29,7 +35,7 @@ func (l *line) wait(done <-chan struct{}, patience time.Duration, try func() boo
 		select {
 		case <-turn:
 		case <-again:
-		case <-late.C:
+		case <-waiting.Done():
 			return false
 		case <-done:
 			return false
