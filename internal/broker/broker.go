@@ -83,6 +83,7 @@ func Open(o Options) (*Broker, error) {
 	b.drain = sync.OnceFunc(func() { close(b.draining) })
 	b.closeOnce = sync.OnceValue(b.close)
 	b.calls.woken = newSignal()
+	b.router.memory = b.budgets.Shares
 	b.queueHost = queue.Host{Now: o.Now, Call: b.calls.add, ReadAhead: b.budgets.readAhead}
 	b.pipeline.init(&b.mu)
 	b.catalog.init()

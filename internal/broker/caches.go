@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"sync"
 
 	"github.com/sluicemq/sluice/internal/cache"
 	"github.com/sluicemq/sluice/internal/topic"
@@ -59,5 +60,20 @@ func (b *Broker) ReadCache(o wire.CacheOptions, wake func()) (Flow, error) {
 	if err != nil {
 		return nil, err
 	}
-	return gated{reader, b}, nil
+	size := topic.TableBytes(o.Patterns)
+	if err := b.budgets.Keep(size, 0); err != nil {
+		reader.Close()
+		return nil, err
+	}
+	return gated{cacheSource{reader, sync.OnceFunc(func() { b.budgets.Connections.Give(size) })}, b}, nil
+}
+
+type cacheSource struct {
+	*cache.Reader
+	giveBack func() // what its patterns cost
+}
+
+func (s cacheSource) Close() {
+	s.Reader.Close()
+	s.giveBack()
 }

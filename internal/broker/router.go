@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/live"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/topic"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -21,6 +22,7 @@ type router struct {
 	liveVersion   uint64
 	subscriptions map[*live.Subscription][]string
 	livePatterns  int
+	memory        *memory.Shares // is charged for them
 	ended         error
 }
 
@@ -90,7 +92,7 @@ func (r *router) unlink(t *target) {
 func (r *router) subscribe(s *live.Subscription, patterns []string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.admit(len(patterns)); err != nil {
+	if err := r.admit(nil, patterns); err != nil {
 		return err
 	}
 	if r.subscriptions == nil {
@@ -109,7 +111,7 @@ func (r *router) resubscribe(s *live.Subscription, patterns []string) error {
 	if !open {
 		return wire.Errorf(wire.Invalid, "the subscription has ended")
 	}
-	if err := r.admit(len(patterns) - len(old)); err != nil {
+	if err := r.admit(old, patterns); err != nil {
 		return err
 	}
 	r.setPatterns(s, patterns)
@@ -119,15 +121,20 @@ func (r *router) resubscribe(s *live.Subscription, patterns []string) error {
 func (r *router) unsubscribe(s *live.Subscription) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.memory.Connections.Give(topic.TableBytes(r.subscriptions[s]))
 	r.setPatterns(s, nil)
 	delete(r.subscriptions, s)
 }
 
-func (r *router) admit(morePatterns int) error {
-	if r.ended == nil && r.livePatterns+morePatterns > limit.Subscriptions {
+// admit charges for patterns in place of old.
+func (r *router) admit(old, patterns []string) error {
+	if r.ended != nil {
+		return r.ended
+	}
+	if r.livePatterns+len(patterns)-len(old) > limit.Subscriptions {
 		return wire.Errorf(wire.Limit, "live subscriptions hold %d patterns; the limit is %d", r.livePatterns, limit.Subscriptions)
 	}
-	return r.ended
+	return r.memory.Keep(topic.TableBytes(patterns), topic.TableBytes(old))
 }
 
 // setPatterns touches the table only where the two sorted lists differ, as publishers are waiting.

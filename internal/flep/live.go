@@ -84,7 +84,7 @@ func (c *connection) poll(args *arguments) error {
 	key := fmt.Sprintf("%q", options.Patterns)
 	f := c.polls[key]
 	if f == nil || f.closed {
-		delete(c.polls, key)
+		c.forgetPoll(key)
 		if err := c.checkFlowLimit(); err != nil {
 			return err
 		}
@@ -97,6 +97,7 @@ func (c *connection) poll(args *arguments) error {
 			c.polls = make(map[string]*fetcher)
 		}
 		c.polls[key] = f
+		c.server.memory.Connections.Take(limit.FlowBytes)
 	}
 	c.answerFetch(f, limits, func(err error) {
 		if err != nil {
@@ -106,9 +107,17 @@ func (c *connection) poll(args *arguments) error {
 	return nil
 }
 
+func (c *connection) forgetPoll(key string) {
+	if c.polls[key] != nil {
+		delete(c.polls, key)
+		c.server.memory.Connections.Give(limit.FlowBytes)
+	}
+}
+
 func (c *connection) closePolls() {
-	for _, f := range c.polls {
+	for key, f := range c.polls {
 		f.close()
+		c.forgetPoll(key)
 	}
 	c.polls = nil
 }

@@ -160,6 +160,9 @@ func (b *browser) subscribe(topic string) error {
 	case b.server.watchers.Load() >= limit.JobPortWatchers:
 		return wire.Errorf(wire.Limit, "the port has its limit of %d watchers", limit.JobPortWatchers)
 	}
+	if err := b.server.options.Memory.CheckFlows(len(b.watches)); err != nil {
+		return err
+	}
 	stream := b.out.NewStream()
 	flow, err := b.session.WatchJob(topic, b.server.paced(stream.Wake))
 	if code := wire.CodeOf(err); code == wire.Invalid || code == wire.BadTopic {

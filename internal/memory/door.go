@@ -49,3 +49,13 @@ func (s *Shares) CheckFlows(count int) error {
 	}
 	return nil
 }
+
+// Keep charges Connections for size bytes that a flow keeps while it is open, in place of before, or
+// fails with LIMIT. It never refuses what is no more than a flow's own cost. Connections.Give undoes it.
+func (s *Shares) Keep(size, before int) error {
+	if s.Connections.Take(size - before); size > max(before, limit.FlowBytes) && s.Connections.Beyond(8, 9) {
+		s.Connections.Give(size - before)
+		return errCrowded
+	}
+	return nil
+}

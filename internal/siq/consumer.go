@@ -16,12 +16,13 @@ import (
 // A consumer is one SUBSCRIBE. The outbox's writer sends its batches, and the connection's reader
 // settles them. It ends with its stream.
 type consumer struct {
-	conn   *connection
-	queue  string
-	id     []byte // as JSON
-	source *broker.Consumer
-	stream *outbox.Stream
-	ended  atomic.Bool
+	conn     *connection
+	queue    string
+	id       []byte // as JSON
+	source   *broker.Consumer
+	stream   *outbox.Stream
+	ended    atomic.Bool
+	giveBack func() // what its id costs
 
 	batch       batchWriter       // the writer's own
 	item        item              // of that batch, while a large one is being written
@@ -55,7 +56,13 @@ func (c *connection) subscribe(cmd *command) error {
 		return err
 	}
 	s := &consumer{conn: c, queue: string(cmd.queue), id: bytes.Clone(cmd.consumerID), stream: c.out.NewStream()}
+	idBytes := len(key) + len(s.id)
+	if err := c.handler.memory.Keep(idBytes, 0); err != nil {
+		return err
+	}
+	s.giveBack = sync.OnceFunc(func() { c.handler.memory.Connections.Give(idBytes) })
 	if err := s.bind(); err != nil {
+		s.giveBack()
 		return err
 	}
 	if c.consumers == nil {
@@ -161,6 +168,7 @@ func (s *consumer) refusal(topic string, err error) *buffer.Buffer {
 // against a consumer that leaves, so there is only this one way to do it.
 func (s *consumer) Close() {
 	s.ended.Store(true)
+	s.giveBack()
 	s.source.Close()
 }
 

@@ -33,6 +33,18 @@ type node[V comparable] struct {
 
 type prefixLength struct{ length, uses int }
 
+// TableBytes returns about the most that patterns cost in a Table, with the caller's copies. Each level
+// of one that has a wildcard can need a node and a map.
+func TableBytes(patterns []string) (size int) {
+	const entryBytes, levelBytes = 160, 320
+	for _, pattern := range patterns {
+		if size += entryBytes + 2*len(pattern); !isLiteral(pattern) {
+			size += levelBytes * strings.Count(pattern, "/")
+		}
+	}
+	return size
+}
+
 // AddLiteral makes value receive exactly topic, whatever characters it holds.
 func (t *Table[V]) AddLiteral(topic string, value V) {
 	if t.literals == nil {
