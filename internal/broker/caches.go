@@ -56,16 +56,17 @@ func (b *Broker) ReadCache(o wire.CacheOptions, wake func()) (Flow, error) {
 	if err != nil {
 		return nil, err
 	}
-	reader, err := c.Read(o, b.options.Now, wake)
-	if err != nil {
-		return nil, err
-	}
 	size := topic.TableBytes(o.Patterns)
 	if err := b.budgets.Keep(size, 0); err != nil {
-		reader.Close()
 		return nil, err
 	}
-	return gated{cacheSource{reader, sync.OnceFunc(func() { b.budgets.Connections.Give(size) })}, b}, nil
+	giveBack := sync.OnceFunc(func() { b.budgets.Connections.Give(size) })
+	reader, err := c.Read(o, b.options.Now, wake)
+	if err != nil {
+		giveBack()
+		return nil, err
+	}
+	return gated{cacheSource{reader, giveBack}, b}, nil
 }
 
 type cacheSource struct {

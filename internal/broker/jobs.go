@@ -3,6 +3,8 @@ package broker
 import (
 	"bytes"
 	"math"
+	"sync"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/job"
@@ -73,15 +75,28 @@ func (b *Broker) changeJobs(change []byte) {
 	}
 }
 
-// JobState hands over all that is known of a job.
-func (b *Broker) JobState(id string) (state wire.JobState, err error) {
+// JobState is all that is known of a job. Its owner calls Release once it has encoded it.
+type JobState struct {
+	wire.JobState
+	// Release ends its count as large output, as a frame's does.
+	Release func() `json:"-"`
+}
+
+// JobState hands over a job's state.
+func (b *Broker) JobState(id string) (state JobState, err error) {
 	now := b.options.Now().UnixNano()
 	info, err := b.catalog.jobs.Info(id, now)
 	if err != nil {
 		return state, err
 	}
-	_, err = b.pass(int(info.Bytes), func() (_ *buffer.Buffer, err error) {
-		state, err = b.catalog.jobs.State(id, now)
+	size := job.StateCost(int(info.Bytes))
+	state.Release = func() {}
+	_, err = b.pass(size, func() (_ *buffer.Buffer, err error) {
+		if state.JobState, err = b.catalog.jobs.State(id, now); err == nil && size > buffer.LargeBytes {
+			buffer.CountOutput(size, 1)
+			state.Release = sync.OnceFunc(func() { buffer.CountOutput(size, -1) })
+			time.AfterFunc(handOverTime, state.Release)
+		}
 		return nil, err
 	})
 	return state, err

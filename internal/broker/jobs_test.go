@@ -40,7 +40,8 @@ func (r *rig) job(id string) wire.JobState {
 	r.t.Helper()
 	state, err := r.JobState(id)
 	r.must(err)
-	return state
+	state.Release()
+	return state.JobState
 }
 
 // steps shows a watcher's messages with their flags.

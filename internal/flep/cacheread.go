@@ -35,12 +35,12 @@ func readCacheOptions(args *arguments, other func(keyword []byte)) wire.CacheOpt
 }
 
 func (c *connection) getCache(args *arguments) error {
-	pager := cachePager{view: view{style: c.style}, maxBytes: limit.FetchBytes}
+	pager := cachePager{view: view{style: c.style}}
 	var after string
 	options := readCacheOptions(args, func(keyword []byte) {
 		switch string(keyword) {
 		case "COUNT":
-			pager.maxTopics, pager.maxBytes = int(args.number("the count", 1, limit.FetchMessages)), c.fetchBytes()
+			pager.maxTopics = int(args.number("the count", 1, limit.FetchMessages))
 		case "AFTER":
 			after = args.name("the topic")
 		default:
@@ -62,7 +62,6 @@ func (c *connection) getCache(args *arguments) error {
 type cachePager struct {
 	view
 	maxTopics int // 0 if the client expects no second page
-	maxBytes  int
 
 	topic                  []byte // that is being added
 	topics                 int
@@ -82,7 +81,7 @@ func (c *cachePager) take(p *page, message *wire.Cursor) (bool, error) {
 		return false, wire.Errorf(wire.TooLarge, "topic %q has more messages than one answer holds; add LATEST, or use CACHE.WATCH", c.topic)
 	case full && c.maxTopics == 0:
 		return false, wire.Errorf(wire.TooLarge, "more matches than one answer holds; add COUNT 1000, and ask again with AFTER and the answer's next")
-	case full, c.maxTopics > 0 && fresh && (c.topics > c.maxTopics || c.wholeBytes >= c.maxBytes):
+	case full, c.maxTopics > 0 && fresh && (c.topics > c.maxTopics || p.full()):
 		p.count, p.messages.B = c.wholeCount, p.messages.B[:c.wholeBytes]
 		return false, nil
 	}

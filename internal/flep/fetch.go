@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -78,10 +79,11 @@ func (f *fetcher) advance() bool {
 
 // fetch returns an answer with up to count messages. It waits for the first until ctx ends. A
 // failure that comes after some messages is kept for the next call.
-func (f *fetcher) fetch(ctx context.Context, s style, count int64, maxBytes int) (*buffer.Buffer, error) {
+func (f *fetcher) fetch(ctx context.Context, s style, count int64, draft memory.Draft) (*buffer.Buffer, error) {
+	defer draft.End()
 	answer := buffer.Get(0)
 	var taken, lost int64
-	for taken < count && len(answer.B) < maxBytes {
+	for taken < count && !draft.Full(answer.B) {
 		if !f.advance() {
 			if f.err != nil || taken+lost > 0 || !f.await(ctx) {
 				break
@@ -123,19 +125,15 @@ func (f *fetcher) await(ctx context.Context) bool {
 	}
 }
 
-// fetchBytes is the size past which an answer takes no more messages.
-func (c *connection) fetchBytes() int {
-	if c.out.MemoryShort() {
-		return answerBytes
-	}
-	return limit.FetchBytes
+func (c *connection) newDraft() memory.Draft {
+	return c.server.memory.NewDraft(c.server.memory.Answers)
 }
 
 // answerFetch answers with f's next messages, and then calls after with the error, if any.
 func (c *connection) answerFetch(f *fetcher, limits fetchLimits, after func(error)) {
-	s, maxBytes := c.style, c.fetchBytes()
+	s := c.style
 	c.answerLater(limits.wait, func(ctx context.Context) (*buffer.Buffer, error) {
-		answer, err := f.fetch(ctx, s, limits.count, maxBytes)
+		answer, err := f.fetch(ctx, s, limits.count, c.newDraft())
 		after(err)
 		return answer, err
 	})

@@ -17,7 +17,7 @@ func jobCommands() []command {
 		{"JOB.REPORT", "id report", "fold the rest of the line, a JSON object, into a job, made if needed; answers 1",
 			publishing | restOfLine, (*connection).reportJob},
 		{"JOB.WATCH", "id", "stream a job's STATE, and then each REPORT", unqueued, (*connection).watchJob},
-		{"JOB.GET", "id", "describe a job with its state and processes, in JSON", 0, describeSink(theJob, (*node.Session).JobState)},
+		{"JOB.GET", "id", "describe a job with its state and processes, in JSON", 0, (*connection).getJob},
 		{"JOB.LIST", "[AFTER id] [COUNT n]", "describe jobs in the order of their ids, in JSON", 0, listSinks(theJob, (*node.Session).Jobs)},
 		{"JOB.CANCEL", "id", "tell a job's watchers that it is cancelled, and ignore its later reports", 0, changeSink(theJob, (*node.Session).CancelJob)},
 		{"JOB.DELETE", "id", "forget a job", 0, changeSink(theJob, (*node.Session).DeleteJob)},
@@ -34,6 +34,19 @@ func (c *connection) reportJob(args *arguments) error {
 	}
 	c.queueTopic = append(append(c.queueTopic[:0], wire.JobPrefix...), id...)
 	return c.publishTo(c.queueTopic, args, false)
+}
+
+func (c *connection) getJob(args *arguments) error {
+	id := args.name(theJob)
+	if err := args.end(); err != nil {
+		return err
+	}
+	state, err := c.broker.JobState(id)
+	if err != nil {
+		return err
+	}
+	defer state.Release()
+	return c.answerJSON(state.JobState)
 }
 
 func (c *connection) watchJob(args *arguments) error {

@@ -30,7 +30,7 @@ func (c *connection) startLease(l lease, slot *outbox.Slot) (work func()) {
 	if c.hurryFetches == nil {
 		c.fetching, c.hurryFetches = context.WithCancel(c.reading)
 	}
-	fetching, maxBytes := c.fetching, c.fetchBytes()
+	fetching, maxBytes := c.fetching, c.server.memory.PageBytes(c.server.memory.Answers)
 	if c.leases.Add(1); l.running != nil {
 		l.running.Add(1)
 	}

@@ -8,15 +8,19 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
 // A page is one answer's worth of a flow that never waits.
 type page struct {
 	messages *buffer.Buffer
+	draft    memory.Draft
 	count    int
 	next     []byte // what to ask after, if more follows
 }
+
+func (p *page) full() bool { return p.draft.Full(p.messages.B) }
 
 func (p *page) add(message *wire.Cursor, render func(dst []byte) []byte) {
 	p.messages.Grow(messageRoom(message))
@@ -26,7 +30,7 @@ func (p *page) add(message *wire.Cursor, render func(dst []byte) []byte) {
 
 // answerPage offers source's messages to take until it declines one, and closes source.
 func (c *connection) answerPage(source broker.Flow, take func(*page, *wire.Cursor) (bool, error)) error {
-	f, p := fetcher{source: source}, page{messages: buffer.Get(0)}
+	f, p := fetcher{source: source}, page{messages: buffer.Get(0), draft: c.newDraft()}
 	defer f.close()
 	var err error
 	for going := true; going && f.advance(); {
@@ -34,6 +38,7 @@ func (c *connection) answerPage(source broker.Flow, take func(*page, *wire.Curso
 			going, err = take(&p, &f.cursor)
 		}
 	}
+	p.draft.End()
 	head := wire.AppendBulk(c.style.appendMap(nil, 2), "next")
 	if errors.Is(f.err, io.EOF) {
 		head = c.style.appendNull(head)

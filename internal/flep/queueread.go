@@ -185,9 +185,8 @@ func (c *connection) browse(args *arguments) error {
 	if err != nil {
 		return err
 	}
-	maxBytes := c.fetchBytes()
 	return c.answerPage(source, func(p *page, message *wire.Cursor) (bool, error) {
-		if p.count == count || len(p.messages.B) >= maxBytes {
+		if p.count == count || p.full() {
 			return false, nil
 		}
 		p.next = strconv.AppendUint(p.next[:0], message.First, 10)

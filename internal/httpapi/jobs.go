@@ -39,7 +39,8 @@ func (c *call) getJob() error {
 	if err != nil {
 		return err
 	}
-	return c.answerJSON(state)
+	defer state.Release()
+	return c.answerJSON(state.JobState)
 }
 
 func (c *call) reportJob() error {

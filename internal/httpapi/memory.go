@@ -4,13 +4,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/msgjson"
 )
-
-// leanPageBytes is about the size of a page while memory is short.
-const leanPageBytes = 8 << 10
 
 // openAccount comes before the body is read.
 func (c *call) openAccount() {
@@ -22,14 +18,6 @@ func (c *call) releaseMemory() {
 	if c.body = nil; c.account != nil {
 		c.account.Close()
 	}
-}
-
-// pageBytes is the size past which an answer takes no more items.
-func (c *call) pageBytes() int {
-	if memory.Short(c.memory.Streams) {
-		return leanPageBytes
-	}
-	return limit.FetchBytes
 }
 
 // stepWriter tells of each step that the client takes.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/buffer"
+	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -19,7 +20,7 @@ const pageFrameBytes = 64 << 10
 type page struct {
 	text     *buffer.Buffer
 	count    int
-	maxBytes int
+	draft    memory.Draft
 	renderer renderer
 }
 
@@ -32,14 +33,17 @@ func pageOf[Rest any](list string, item object) content {
 }
 
 func (c *call) newPage(list string) *page {
-	p := &page{text: buffer.Get(0), maxBytes: c.pageBytes()}
+	p := &page{text: buffer.Get(0), draft: c.memory.NewDraft(c.memory.Streams)}
 	p.text.B = append(append(append(p.text.B, `{"`...), list...), `":[`...)
 	return p
 }
 
-func (p *page) release() { p.text.Release() }
+func (p *page) release() {
+	p.draft.End()
+	p.text.Release()
+}
 
-func (p *page) full() bool { return len(p.text.B) >= p.maxBytes }
+func (p *page) full() bool { return p.draft.Full(p.text.B) }
 
 func (p *page) startItem() {
 	if p.count++; p.count > 1 {
@@ -66,6 +70,7 @@ func (c *call) answerPage(p *page, rest any) error {
 		p.text.B = append(p.text.B, ',')
 	}
 	p.text.B = append(append(p.text.B, fields[1:]...), '\n')
+	p.draft.End()
 	c.deferred = p.renderer.writer.Deferred
 	return c.answer(http.StatusOK, jsonType, p.text.B)
 }

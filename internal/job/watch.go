@@ -107,10 +107,20 @@ func (w *Watcher) open(out *sink.Framer) (*buffer.Buffer, error) {
 	return out.Finish(), nil
 }
 
+// StateCost returns the output that a state of size bytes counts as on its way out. A large one counts
+// for each of the copies that folding and encoding it make.
+func StateCost(size int) int {
+	const copies = 4
+	if size*copies <= buffer.LargeBytes {
+		return size
+	}
+	return size * copies
+}
+
 // Upcoming implements sink.Source. It is for the goroutine that calls Next.
 func (w *Watcher) Upcoming() int {
 	if w.snapshot != nil {
-		return w.snapshot.bytes
+		return StateCost(w.snapshot.bytes)
 	}
 	return w.updates.Upcoming()
 }

@@ -4,6 +4,7 @@ package memory
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/buffer"
@@ -30,6 +31,7 @@ type Shares struct {
 
 	frameBytes int64
 	stalls     stalls
+	drafts     atomic.Int64 // the bytes of all of them
 
 	smallLine, largeLine line
 	largeMu              sync.Mutex // makes a check and its charge one step

@@ -48,9 +48,9 @@ func (s *Session) DeleteJob(id string) error {
 }
 
 // JobState needs subscribe.
-func (s *Session) JobState(id string) (wire.JobState, error) {
+func (s *Session) JobState(id string) (broker.JobState, error) {
 	if err := s.fresh(s.needToWatch(id)); err != nil {
-		return wire.JobState{}, err
+		return broker.JobState{}, err
 	}
 	return s.broker.JobState(id)
 }
