@@ -53,9 +53,12 @@ func (s *Shares) CheckFlows(count int) error {
 // Keep charges Connections for size bytes that a flow keeps while it is open, in place of before, or
 // fails with LIMIT. It never refuses what is no more than a flow's own cost. Connections.Give undoes it.
 func (s *Shares) Keep(size, before int) error {
-	if s.Connections.Take(size - before); size > max(before, limit.FlowBytes) && s.Connections.Beyond(8, 9) {
-		s.Connections.Give(size - before)
+	s.keepMu.Lock()
+	defer s.keepMu.Unlock()
+	all := s.Connections
+	if size > max(before, limit.FlowBytes) && all.Used()+int64(size-before) > all.Limit()/9*8 {
 		return errCrowded
 	}
+	all.Take(size - before)
 	return nil
 }

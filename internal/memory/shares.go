@@ -34,7 +34,7 @@ type Shares struct {
 	drafts     atomic.Int64 // the bytes of all of them
 
 	smallLine, largeLine line
-	largeMu              sync.Mutex // makes a check and its charge one step
+	largeMu, keepMu      sync.Mutex // each makes a check and its charge one step
 }
 
 // Divide shares out total bytes. The journal wants imageBytes, and a largest frame has frameBytes.
