@@ -32,12 +32,8 @@ func sized[T any](small, large T) T {
 // the runtime and its garbage.
 func expectPeak(t *testing.T, b *testbroker.Broker) {
 	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.Cmd.Process.Pid))
-	must(t, err)
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	kibibytes, err := strconv.ParseInt(strings.Fields(rest)[0], 10, 64)
-	must(t, err)
-	if t.Logf("peak RSS %d MiB", kibibytes>>10); kibibytes<<10 > limit.DefaultMemory*3/2 {
+	peak := b.PeakBytes()
+	if t.Logf("peak RSS %d MiB", peak>>20); peak > limit.DefaultMemory*3/2 {
 		t.Error("that is too much")
 	}
 }

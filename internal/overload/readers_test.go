@@ -1,0 +1,54 @@
+//go:build linux
+
+package overload
+
+import (
+	"strings"
+	"testing"
+)
+
+// store publishes what commands say, and waits until it is stored.
+func (b *broker) store(t *testing.T, commands string) {
+	t.Helper()
+	must(t, b.exchange(flepPort, commands+"PING stored\n", "stored"))
+}
+
+func smallMessages(t *testing.T, b *broker) {
+	b.store(t, strings.Repeat(command("PUSH", "small", filler(kibibyte)), 2_000))
+}
+
+func largeMessage(t *testing.T, b *broker) {
+	b.store(t, command("PUSH", "large", filler(messageBytes())))
+}
+
+func liveMessages(t *testing.T, b *broker) {
+	b.store(t, strings.Repeat(command("SEND", "live", filler(2*kibibyte), "DIRECT"), 200))
+}
+
+func bufferedMessages(t *testing.T, b *broker) {
+	b.store(t, "QUEUE.USE batches BATCHSIZE 5\n"+strings.Repeat(command("QUEUE.SEND", "batches", filler(2*kibibyte)), 200))
+}
+
+func largeJob(t *testing.T, b *broker) {
+	must(t, b.exchange(tcpPort, report("large", "text", filler(reportBytes()-100))+"\n", `{"ok":`))
+}
+
+func saying(text string) func() string { return func() string { return text } }
+
+// readers ask for much, and take none of it.
+var readers = map[string]crowd{
+	"FLEP pages":     {port: flepPort, prepare: smallMessages, says: saying(strings.Repeat("LOG.READ small COUNT 1000\n", 50))},
+	"FLEP large":     {port: flepPort, prepare: largeMessage, says: saying("PICK large 0\nPICK large 0\n")},
+	"FLEP echoes":    {port: flepPort, says: saying(strings.Repeat(command("PING", filler(2*kibibyte)), 1_000))},
+	"FLEP flow":      {port: flepPort, prepare: smallMessages, says: saying(session() + command("FLOW.LOG", "1", "100000000", `{"log":"small"}`))},
+	"FLEP live":      {port: flepPort, meanwhile: liveMessages, says: saying("LISTEN live\n")},
+	"FLEP WebSocket": {port: flepWSPort, prepare: smallMessages, says: saying(wsText("SUBSCRIBE small\n"))},
+	"FLEP job":       {port: flepPort, prepare: largeJob, says: saying("JOB.GET large\n")},
+	"HTTP pages":     {port: httpPort, prepare: smallMessages, says: saying(request("GET", "/v1/log/messages?name=small&count=1000"))},
+	"HTTP large":     {port: httpPort, prepare: largeMessage, says: saying(request("GET", "/v1/log/message?name=large&offset=0"))},
+	"HTTP events":    {port: httpPort, prepare: smallMessages, says: saying(request("GET", "/v1/log/events?name=small"))},
+	"HTTP job":       {port: httpPort, prepare: largeJob, says: saying(request("GET", "/v1/job?id=large"))},
+	"buffered": {port: bufferedPort, prepare: bufferedMessages, meanwhile: bufferedMessages,
+		says: saying(wsText(`{"topic":"SUBSCRIBE","queue":"batches","consumerId":"c"}`))},
+	"job WAMP": {port: wampPort, prepare: largeJob, says: saying(wsText(`[5,"large"]`))},
+}
