@@ -24,7 +24,7 @@ var (
 // cornerRows are workloads that nothing was tuned to, each beside the peers that are as durable and
 // read from the same medium. Where a peer lacks the feature, it does the nearest work that is no harder.
 func cornerRows() []row {
-	return slices.Concat(payloadCorners(), queueCorners(), connectionCorners(), readingCorners(), routingCorners(), textCorners())
+	return slices.Concat(payloadCorners(), queueCorners(), connectionCorners(), readingCorners(), routingCorners(), textCorners(), scriptCorners())
 }
 
 // corner runs sized(1) on Sluice and its peers, and sized(10) on Sluice.
@@ -175,5 +175,24 @@ func textCorners() []row {
 		through("cli-consume", "`sluice queue consume --json`", queueOut, syncedPeers, drain{messages: 200_000, maxFill: cornerDuration}),
 		through("http-batches", "HTTP batches of 1,000", httpBatchesIn, onlyRedis, pipe),
 		through("http-events", "a log as server-sent events", eventsOut, onlyNATS, replaying),
+	}
+}
+
+func scriptCorners() []row {
+	timed := func(name string, times int64) scripted { return scripted{name: name, duration: 2 * longer(times)} }
+	backlog := func(times int64) scripted { return scripted{name: "drain", stock: times * 500_000} }
+	peerBacklog := scripted{name: "drain", stock: 300_000, duration: 2 * cornerDuration}
+	synced := []string{natsSyncName}
+	return []row{
+		corner("node-append", "durable publish, Node.js, 50 at once", synced, func(times int64) workload { return timed("append", times) }),
+		corner("node-drain", "consume and acknowledge, Node.js", synced, func(times int64) workload { return backlog(times) }).against(peerBacklog),
+		corner("browser-live", "live, in a browser", onlyNATS, func(times int64) workload { return inBrowser{timed("live", times)} }),
+		corner("browser-durable", "streaming from a browser (peer unsynced)", onlyNATS, func(times int64) workload { return inBrowser{timed("stream", times)} }),
+		corner("browser-drain", "consume and acknowledge, in a browser", synced, func(times int64) workload {
+			return inBrowser{backlog(times)}
+		}).against(inBrowser{peerBacklog}),
+		corner("console", "the console lists 5,000 queues, rows", nil, func(times int64) workload {
+			return inBrowser{scripted{name: "console", stock: times * 5000}}
+		}),
 	}
 }

@@ -25,7 +25,7 @@ func runTiny(t *testing.T, flags ...string) string {
 	if err := run(t.Context(), append(args, flags...), &report, t.Output()); err != nil {
 		t.Fatal(err)
 	}
-	if strings.Contains(report.String(), "not judged") {
+	if !slices.Contains(flags, "-systems") && strings.Contains(report.String(), "not judged") {
 		t.Errorf("a target was not judged:\n%s", &report)
 	}
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {

@@ -15,25 +15,28 @@ type drain struct {
 
 func (w drain) storedBytes() int64 { return w.messages * smallMessageBytes }
 
-func (w drain) run(ctx context.Context, t *trial) (float64, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	publisher, err := openQueues(ctx, t, layout{logs: 1, topics: 1, backlog: true})
-	if err != nil {
-		return 0, err
+func (w drain) fill(ctx context.Context, t *trial) (publisher queueClient, count int64, err error) {
+	if publisher, err = openQueues(ctx, t, layout{logs: 1, topics: 1, backlog: true}); err != nil {
+		return nil, 0, err
 	}
 	f := &feed{layout: oneLog, size: smallMessageBytes, count: scaled(t, w.messages)}
 	if w.maxFill > 0 {
 		f.deadline = time.Now().Add(scaled(t, w.maxFill))
 	}
 	if err := f.publishAll(ctx, publisher.enqueue); err != nil {
-		return 0, err
+		return nil, 0, err
 	}
-	count := f.acknowledged.Load()
-	if err := awaitUnsettled(ctx, publisher, 0, count); err != nil {
-		return 0, err
-	}
+	count = f.acknowledged.Load()
+	return publisher, count, awaitUnsettled(ctx, publisher, 0, count)
+}
 
+func (w drain) run(ctx context.Context, t *trial) (float64, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	_, count, err := w.fill(ctx, t)
+	if err != nil {
+		return 0, err
+	}
 	consumers, err := newCrew(ctx, t, 1, newTally(oneLog, count, fail))
 	if err != nil {
 		return 0, err

@@ -1,5 +1,5 @@
-// NATS's own npm packages, over TCP. The settings are the best of those in docs/performance.md.
-import { startFastIngest } from '@nats-io/jetstream/internal';
+// NATS's own npm packages, over TCP or WebSocket. The settings are the best of those in docs/performance.md.
+import { jetstream, startFastIngest } from '@nats-io/jetstream/internal';
 import { connect } from '@nats-io/transport-node';
 
 export const liveWindow = 1024;
@@ -29,21 +29,44 @@ export async function stream(address, subject, fill) {
   };
 }
 
-export async function subscribe(address, subject, receive) {
-  const connection = await open(address);
+export async function appender(address, subject) {
+  const streams = jetstream(await open(address));
+  return (payload) => streams.publish(subject, payload);
+}
+
+function listen(connection, subject, queue, handle) {
   connection.subscribe(subject, {
+    queue,
     callback(error, message) {
       try {
         if (error) throw error;
-        receive(message.data);
+        handle(message);
       } catch (failure) {
         // The client would swallow it.
-        console.error(failure);
-        process.exit(1);
+        setTimeout(() => {
+          throw failure;
+        });
       }
     },
   });
+}
+
+export async function subscribe(address, subject, receive) {
+  const connection = await open(address);
+  listen(connection, subject, undefined, (message) => receive(message.data));
   await connection.flush();
+}
+
+// This is the push consumer that system_jetstream_queue.go makes.
+export async function consumer(address, stream) {
+  const connection = await open(address);
+  return (receive) => {
+    listen(connection, `deliver.${stream}`, 'workers', (message) => {
+      receive(message.data);
+      message.respond();
+    });
+    return () => connection.flush();
+  };
 }
 
 export async function caster(address, subject, fill) {

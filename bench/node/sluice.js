@@ -1,4 +1,4 @@
-// Sluice's npm package as `npm run build` leaves it, over TCP.
+// Sluice's npm package as `npm run build` leaves it, over TCP or WebSocket.
 import { connect } from '../../clients/ts/dist/esm/node.js';
 
 export const liveWindow = 4096;
@@ -7,8 +7,8 @@ function fail(error) {
   throw error;
 }
 
-// A reconnect would hide a fault. load.js adds the login and TLS.
-export const options = { reconnectRetries: 0, onError: (error) => setImmediate(fail, error) };
+// A reconnect would hide a fault. workloads.js adds the login and TLS.
+export const options = { reconnectRetries: 0, onError: (error) => setTimeout(fail, 0, error) };
 
 const open = (address) => connect(address, options);
 
@@ -27,6 +27,19 @@ export async function stream(address, log, fill) {
       await stream.flush();
       if (acknowledged !== count) throw new Error(`${count} messages were sent and ${acknowledged} acknowledged`);
     },
+  };
+}
+
+export async function appender(address, log) {
+  const client = await open(address);
+  return (payload) => client.push(log, payload);
+}
+
+export async function consumer(address, queue) {
+  const client = await open(address);
+  return async (receive) => {
+    const consumer = await client.queues.consume(queue, (message) => receive(message.payload));
+    return () => consumer.close();
   };
 }
 
