@@ -66,7 +66,7 @@ func FuzzExtent(f *testing.F) {
 		x, blocks = x.add(blockOf(first, int64(len(blocks)), run)), run.Append(blocks)
 	}
 	for field := range uint8(14) {
-		f.Add(blocks, []byte(x), field, uint64(field%2), uint8(field))
+		f.Add(blocks, []byte(x), field, uint64(field%2), field)
 		f.Add(blocks, []byte(x), field, uint64(1<<63), uint8(4))
 	}
 	f.Add(blocks[1:], []byte(x), uint8(0), uint64(0), uint8(4))

@@ -97,7 +97,7 @@ func drain(t *testing.T, c *sluice.Client, queue string, first, end int) {
 // sendUntilRefused returns the number of the first bulky message that was not stored.
 func sendUntilRefused(t *testing.T, c *sluice.Client, queue string, n int, want error) int {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), sized(1, time.Duration(10))*testbroker.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), sized(testbroker.Patience, 10*testbroker.Patience))
 	defer cancel()
 	for ; ; n++ {
 		if err := c.Send(ctx, queue, bulky(n)); errors.Is(err, want) {

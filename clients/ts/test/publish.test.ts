@@ -68,7 +68,7 @@ test('bad input is refused, and leaves its batch whole', async (t) => {
   assert.deepEqual(texts(await client.logs.read('whole').toArray()), ['before', 'after']);
   await assert.rejects(connect(broker.address, { windowMessages: 0 }), refusal('INVALID', /windowMessages/));
   await assert.rejects(connect(broker.address, { timeout: 1 } as never), refusal('INVALID', /no option timeout/));
-  await assert.rejects(connect(broker.address, { namespace: 'other' }), refusal('INVALID', /namespace/));
+  await assert.rejects(connect(broker.address, { namespace: 'a*' }), refusal('BADTOPIC', /namespace/));
 });
 
 test("batches keep within a small broker's size limit", async (t) => {
