@@ -47,6 +47,12 @@ func (l *line) waitWhile(waiting context.Context, done <-chan struct{}, try func
 	}
 }
 
+func (l *line) busy() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.taken
+}
+
 func (l *line) join(turn chan struct{}) *list.Element {
 	l.mu.Lock()
 	defer l.mu.Unlock()

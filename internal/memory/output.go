@@ -61,6 +61,9 @@ func (s *Shares) awaitAnswers(done <-chan struct{}, patience time.Duration) bool
 // which the caller takes out again.
 func (s *Shares) AwaitLarge(done <-chan struct{}, patience time.Duration, size int) bool {
 	return s.takeLarge(size) || s.largeLine.wait(done, patience, func() bool {
+		if s.smallLine.busy() {
+			return false // or a crowd would fill again at once what was freed for those
+		}
 		taken := s.takeLarge(size)
 		if !taken {
 			s.relieve(s.Large)

@@ -90,6 +90,7 @@ func (b *broker) endure(t *testing.T, count int, crowds ...crowd) {
 }
 
 func TestEachCrowd(t *testing.T) {
+	overlap(t)
 	all := map[string]crowd{}
 	for habit, crowds := range map[string]map[string]crowd{"unfinished": senders, "unread": readers, "hoarded": hoarders} {
 		for name, c := range crowds {
@@ -100,6 +101,7 @@ func TestEachCrowd(t *testing.T) {
 }
 
 func TestAllCrowdsAtOnce(t *testing.T) {
+	overlap(t)
 	var all []crowd
 	for _, crowds := range []map[string]crowd{senders, readers} {
 		for _, name := range slices.Sorted(maps.Keys(crowds)) {

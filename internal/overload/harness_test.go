@@ -39,10 +39,17 @@ func must(t testing.TB, err error) {
 	}
 }
 
+// overlap is t.Parallel, except at full size, where one test takes most of the descriptors.
+func overlap(t *testing.T) {
+	if !*full {
+		t.Parallel()
+	}
+}
+
 // sideBySide runs subtests that mostly wait, more at once than t.Parallel would on few cores.
 func sideBySide[T any](t *testing.T, cases map[string]T, test func(*testing.T, T)) {
 	var running sync.WaitGroup
-	places := make(chan struct{}, sized(15, 1))
+	places := make(chan struct{}, sized(20, 1))
 	for _, name := range slices.Sorted(maps.Keys(cases)) {
 		places <- struct{}{}
 		running.Go(func() {
@@ -62,7 +69,7 @@ type broker struct {
 
 func serve(t *testing.T, folder string) *broker {
 	t.Helper()
-	b := &broker{allowanceBytes: 48 * mebibyte, addresses: map[*port]string{}, Broker: testbroker.Serve(t, "--data", folder,
+	b := &broker{allowanceBytes: sized(48, 80) * mebibyte, addresses: map[*port]string{}, Broker: testbroker.Serve(t, "--data", folder,
 		"--memory-budget", fmt.Sprint(budgetBytes()), "--max-message-size", fmt.Sprint(messageBytes()))}
 	for _, p := range ports {
 		b.addresses[p] = b.Port(p.listener)

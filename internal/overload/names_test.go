@@ -12,6 +12,7 @@ import (
 )
 
 func TestNoNameReachesTheFileSystem(t *testing.T) {
+	overlap(t)
 	names := []string{"../x", "../../x", "..", ".", `..\x`, "CON", "nul.txt", "a:b", "Orders", "orders", "state", "lock", "\u00e9", "e\u0301"}
 	root := t.TempDir()
 	folder := filepath.Join(root, "deep", "down", "data")

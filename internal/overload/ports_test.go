@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -103,7 +104,11 @@ func (c *client) send(text string) error {
 	return err
 }
 
-var errBusy = errors.New("other clients have filled the broker's memory")
+// errBusy stands for the refusals that say to try again, which end in these words.
+var (
+	errBusy     = errors.New("the broker is short of memory")
+	busyEndings = []string{"other clients have filled the broker's memory", "close some, or"}
+)
 
 // await reads until wanted has come.
 func (c *client) await(wanted string) error {
@@ -113,7 +118,8 @@ func (c *client) await(wanted string) error {
 		if err != nil {
 			return fmt.Errorf("wanted %.60q, got %.300q and %w", wanted, got.String(), err)
 		}
-		if got.WriteByte(next); strings.HasSuffix(got.String(), errBusy.Error()) {
+		got.WriteByte(next)
+		if slices.ContainsFunc(busyEndings, func(ending string) bool { return strings.HasSuffix(got.String(), ending) }) {
 			return errBusy
 		}
 	}

@@ -17,6 +17,7 @@ import (
 const quick = limit.HTTPHeaderTime
 
 func TestEachPortNamesTheLimitThatIsPassed(t *testing.T) {
+	overlap(t)
 	b := serve(t, t.TempDir())
 	over, overFrame := filler(messageBytes()+1), filler(messageBytes()+2*limit.FrameSlackBytes)
 	payloadLimit, longName := fmt.Sprint(messageBytes()), filler(limit.TopicBytes+1)
@@ -62,6 +63,7 @@ func TestEachPortNamesTheLimitThatIsPassed(t *testing.T) {
 
 // These ports cannot answer, so the log must say why.
 func TestDroppedReportsAreLogged(t *testing.T) {
+	overlap(t)
 	b := serve(t, t.TempDir())
 	must(t, b.exchange(zeromqPort, zeromqFrame(report("a", "b", filler(reportBytes())))+zeromqFrame(report("a", "b", "the next"))+zeromqPing, "PONG"))
 	must(t, b.awaitJob("a", "the next"))
@@ -71,6 +73,7 @@ func TestDroppedReportsAreLogged(t *testing.T) {
 }
 
 func TestAFloodOfDatagrams(t *testing.T) {
+	overlap(t)
 	b := serve(t, t.TempDir())
 	sender, err := b.dial(udpPort, net.Dialer{})
 	must(t, err)
@@ -84,6 +87,7 @@ func TestAFloodOfDatagrams(t *testing.T) {
 }
 
 func TestAFullPortRefusesAndShutsNoOther(t *testing.T) {
+	overlap(t)
 	type door struct {
 		port           *port
 		hello, refusal string
@@ -91,7 +95,7 @@ func TestAFullPortRefusesAndShutsNoOther(t *testing.T) {
 	sideBySide(t, map[string]door{
 		"FLEP":    {flepPort, "LISTEN quiet\n", "-LIMIT"},
 		"HTTP":    {httpPort, request("GET", "/v1/events?pattern=quiet"), "LIMIT"},
-		"job TCP": {tcpPort, "{", "--memory-budget"},
+		"job TCP": {tcpPort, "{", "as many connections"},
 	}, func(t *testing.T, d door) {
 		b := serve(t, t.TempDir())
 		cost := map[*port]int{flepPort: limit.ConnectionBytes, httpPort: limit.HTTPConnectionBytes, tcpPort: limit.JobConnectionBytes}[d.port]
