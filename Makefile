@@ -39,20 +39,28 @@ fuzz:
 	scripts/fuzz.sh '$(TARGETS)'
 
 # docs/guarantees.md says what these do, and how long they take.
-.PHONY: torture torture-kills soak
-torture: torture-simulation torture-kills torture-cluster
+.PHONY: torture torture-simulation torture-kills torture-overload torture-cluster soak mutants
+torture: torture-simulation torture-kills torture-overload torture-cluster
+
+torture-simulation:
+	go test ./internal/simulation -count=1 -v -timeout 2h -cuts 100000
 
 torture-kills:
 	scripts/tools.sh node typescript
 	cd clients/ts && npm run --silent build
 	go test ./internal/torture -count=1 -v -timeout 2h -parallel 1 -rounds 500 -full
 
-.PHONY: torture-cluster
+torture-overload:
+	go test ./internal/overload -count=1 -v -timeout 30m -full
+
 torture-cluster:
 	go test ./internal/clustertest -count=1 -v -timeout 2h -parallel 2 -rounds 12 -faults 26
 
 soak:
 	go test ./internal/torture -count=1 -v -timeout 1h -run 'TestSoak$$' -soak 20m
+
+mutants:
+	scripts/mutate.sh
 
 # For example: make dist VERSION=v1.2.3. By default the version is the commit's tag.
 dist:
@@ -80,10 +88,3 @@ bench/node/node_modules/.package-lock.json: bench/node/package-lock.json
 
 clean:
 	rm -rf bin dist .tools clients/ts/build clients/ts/dist
-
-.PHONY: torture-simulation mutants
-torture-simulation:
-	go test ./internal/simulation -count=1 -v -timeout 2h -cuts 100000
-
-mutants:
-	scripts/mutate.sh
