@@ -12,7 +12,7 @@ const (
 	ConnectionBytes     = 10 << 10
 	HTTPConnectionBytes = 24 << 10
 	JobConnectionBytes  = 16 << 10
-	FlowBytes           = 1 << 10
+	FlowBytes           = 768
 
 	// CommandWords bounds the words of one command, its name included.
 	CommandWords = 4_096

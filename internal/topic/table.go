@@ -24,19 +24,19 @@ type Set[V comparable] struct {
 const scanLimit = 16
 
 type node[V comparable] struct {
-	children map[string]*node[V] // by whole level
-	prefixes map[string]*node[V] // by what stands before the "*", perhaps nothing
-	lengths  []prefixLength      // the key lengths in prefixes, ascending
-	here     *Set[V]             // patterns that end at this node
-	below    *Set[V]             // patterns that go on with ">"
+	children edges[V]       // by whole level
+	prefixes edges[V]       // by what stands before the "*", perhaps nothing
+	lengths  []prefixLength // the key lengths in prefixes, ascending
+	here     *Set[V]        // patterns that end at this node
+	below    *Set[V]        // patterns that go on with ">"
 }
 
 type prefixLength struct{ length, uses int }
 
 // TableBytes returns about the most that patterns cost in a Table, with the caller's copies. Each level
-// of one that has a wildcard can need a node and a map.
+// of one that has a wildcard can need a node.
 func TableBytes(patterns []string) (size int) {
-	const entryBytes, levelBytes = 160, 320
+	const entryBytes, levelBytes = 160, 128
 	for _, pattern := range patterns {
 		if size += entryBytes + 2*len(pattern); !isLiteral(pattern) {
 			size += levelBytes * strings.Count(pattern, "/")
@@ -100,19 +100,19 @@ func (n *node[V]) match(dst []*Set[V], rest []byte) []*Set[V] {
 	if n.below != nil {
 		dst = append(dst, n.below)
 	}
-	if len(n.children) == 0 && len(n.prefixes) == 0 {
+	if n.children.empty() && n.prefixes.empty() {
 		return dst
 	}
 	level := rest
 	if end := bytes.IndexByte(rest, '/'); end >= 0 {
 		level = rest[:end]
 	}
-	dst = n.children[string(level)].enter(dst, rest[len(level):])
+	dst = n.children.follow(level).enter(dst, rest[len(level):])
 	for _, p := range n.lengths {
 		if p.length > len(level) {
 			break
 		}
-		dst = n.prefixes[string(level[:p.length])].enter(dst, rest[len(level):])
+		dst = n.prefixes.follow(level[:p.length]).enter(dst, rest[len(level):])
 	}
 	return dst
 }
@@ -142,7 +142,8 @@ func (n *node[V]) change(pattern string, edit func(*Set[V]) *Set[V]) {
 	if wild {
 		edges = &n.prefixes
 	}
-	child, existed := (*edges)[key]
+	child := edges.find(key)
+	existed := child != nil
 	if !existed {
 		child = &node[V]{}
 	}
@@ -151,18 +152,16 @@ func (n *node[V]) change(pattern string, edit func(*Set[V]) *Set[V]) {
 	} else {
 		child.here = edit(child.here)
 	}
-	needed := child.here != nil || child.below != nil || len(child.children)+len(child.prefixes) > 0
+	needed := child.here != nil || child.below != nil || !child.children.empty() || !child.prefixes.empty()
 	if needed == existed {
 		return
 	}
 	step := -1
 	if needed {
-		if *edges == nil {
-			*edges = map[string]*node[V]{}
-		}
-		(*edges)[key], step = child, 1
+		edges.add(key, child)
+		step = 1
 	} else {
-		delete(*edges, key)
+		edges.remove(key)
 	}
 	if wild {
 		n.countPrefix(len(key), step)

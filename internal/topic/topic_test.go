@@ -121,7 +121,7 @@ func TestTableAgreesWithTheNaiveRule(t *testing.T) {
 		for e := range model {
 			table.Remove(e.pattern, e.value)
 		}
-		if root := table.root; len(table.literals)+len(root.children)+len(root.prefixes)+len(root.lengths) > 0 || root.below != nil {
+		if root := table.root; len(table.literals)+len(root.lengths) > 0 || !root.children.empty() || !root.prefixes.empty() || root.below != nil {
 			t.Fatalf("an emptied table still holds %+v", table)
 		}
 	})
