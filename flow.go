@@ -71,6 +71,7 @@ func (c *conn) takePush(items []wire.Reply) error {
 		if err := items[2].Err(); err != nil {
 			f.finish(public(err))
 		} else {
+			f.forget() // it needs no FLOW.CLOSE
 			f.finish(io.EOF)
 		}
 	}
@@ -169,12 +170,16 @@ func (c *conn) follow(ctx context.Context, verb string, options any, take func(*
 
 // close tells the broker, once. Any goroutine may call it.
 func (f *flow) close() {
+	if f.forget() {
+		f.conn.send(f.command("FLOW.CLOSE"), mailbox(nil))
+	}
+}
+
+func (f *flow) forget() (wasOpen bool) {
 	c := f.conn
 	c.mu.Lock()
-	open := c.flows[f.id] != nil
+	defer c.mu.Unlock()
+	wasOpen = c.flows[f.id] != nil
 	delete(c.flows, f.id)
-	c.mu.Unlock()
-	if open {
-		c.send(f.command("FLOW.CLOSE"), mailbox(nil))
-	}
+	return wasOpen
 }

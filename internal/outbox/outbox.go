@@ -98,6 +98,9 @@ type Slot struct {
 // Answer sends answer, which is handed over, after all earlier answers.
 func (o *Outbox) Answer(answer *buffer.Buffer) { o.Reserve().fill(answer, true, nil) }
 
+// AnswerAhead is Answer for one that a stream is about to follow, so that they can share a write.
+func (o *Outbox) AnswerAhead(answer *buffer.Buffer) { o.Reserve().fill(answer, false, nil) }
+
 // Reserve takes the next place in the order of answers. The slot must be filled exactly once.
 func (o *Outbox) Reserve() *Slot {
 	slot := &Slot{outbox: o}
