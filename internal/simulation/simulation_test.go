@@ -40,6 +40,7 @@ var mustHappen = []string{
 func TestSimulation(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // goroutines that are woken together then run in a fixed order
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1 << 30)) // only a seed that does not end gets there
 	t.Setenv("GODEBUG", "tracebacklabels=1")
 	total := tally{}
 	for seed := *firstSeed; total["power cuts"] < *cuts && !t.Failed(); seed++ {
@@ -56,9 +57,16 @@ func TestSimulation(t *testing.T) {
 	t.Log(total)
 }
 
+// seedPatience is in real time, of which a seed takes some milliseconds.
+const seedPatience = 30 * time.Second
+
 // simulate returns a checksum of the disk calls. The label puts the seed in the traceback of a panic.
 func simulate(t *testing.T, seed uint64, total tally) (calls uint32) {
 	runtime.GC() // here and not within a seed, where it would reorder goroutines
+	defer time.AfterFunc(seedPatience, func() {
+		debug.SetTraceback("all")
+		panic(fmt.Sprintf("seed %d does not end", seed))
+	}).Stop()
 	pprof.Do(t.Context(), pprof.Labels("seed", fmt.Sprint(seed)), func(context.Context) {
 		synctest.Test(t, func(t *testing.T) {
 			w := newWorld(t, seed, total)

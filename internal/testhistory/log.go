@@ -92,6 +92,14 @@ func (h *Log) Check(final []string) error {
 		}
 		offsets[payload] = int64(offset)
 	}
+	// A push takes effect after each read that missed it began. Saying so spares the search its one
+	// wrong turn, from which it would take exponential time to come back.
+	missedAt := map[int64]int64{}
+	for _, c := range h.calls {
+		if c.kind == missedPick {
+			missedAt[c.offset] = max(missedAt[c.offset], c.began+1)
+		}
+	}
 	var operations []porcupine.Operation
 	pushes := 0
 	for _, c := range h.calls {
@@ -106,13 +114,14 @@ func (h *Log) Check(final []string) error {
 		}
 		if c.kind == push || c.kind == unknownPush {
 			pushes++
+			c.began = max(c.began, min(missedAt[c.offset], c.ended))
 		}
 		operations = append(operations, porcupine.Operation{Input: c, Call: c.began, Return: c.ended})
 	}
 	if pushes != len(final) {
 		return fmt.Errorf("the log has %d messages, of which %d were pushed", len(final), pushes)
 	}
-	if result := porcupine.CheckOperationsTimeout(lengths, operations, 5*time.Minute); result != porcupine.Ok {
+	if result := porcupine.CheckOperationsTimeout(lengths, operations, 15*time.Second); result != porcupine.Ok {
 		return fmt.Errorf("whether %d calls are linearizable: %v", len(operations), result)
 	}
 	return nil
