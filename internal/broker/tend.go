@@ -9,6 +9,10 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
+// errPurging says that a purge which is not yet applied takes the messages that were to move. Until
+// then, another visit would find the same.
+var errPurging = errors.New("the queue is being purged")
+
 // calls is the queues that have asked for a visit.
 type calls struct {
 	mu     sync.Mutex
@@ -45,6 +49,10 @@ func (b *Broker) tendLoop() {
 			_, moveErr := q.Move(func(m *queue.Moves) error { return b.journalMoves(q, m) })
 			if q.HasChanges() {
 				err = errors.Join(err, b.submitChange(maxClosed, func() error { return b.takeQueueChanges(q) }))
+			}
+			if errors.Is(moveErr, errPurging) {
+				b.begin(func() error { return nil }, true, func(late error) { q.Visited(err != nil || late != nil) })
+				continue
 			}
 			if code := wire.CodeOf(moveErr); code != wire.DiskFull && code != wire.Full { // the queue knows of those
 				err = errors.Join(err, moveErr)
@@ -97,7 +105,9 @@ func (b *Broker) takeQueueChanges(q *queue.Queue) error {
 func (b *Broker) moveOut(q *queue.Queue, count int) error {
 	for count > 0 {
 		moved, err := q.Move(func(m *queue.Moves) error { return b.journalMoves(q, m) })
-		if moved == 0 || err != nil {
+		if errors.Is(err, errPurging) {
+			return nil
+		} else if moved == 0 || err != nil {
 			return err
 		}
 		count -= moved
@@ -114,7 +124,7 @@ func (b *Broker) journalMoves(q *queue.Queue, m *queue.Moves) error {
 			return err
 		}
 		if source.purges != m.Purges {
-			return nil // the purge takes them
+			return errPurging
 		}
 		var spans []span
 		for first := 0; first < len(m.List); {
