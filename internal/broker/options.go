@@ -50,6 +50,9 @@ type Options struct {
 	MaxDiskBytes int64
 }
 
+// Prepare checks o and gives Shared its sizes, for a broker that may not open until later.
+func (o Options) Prepare() error { return o.complete() }
+
 func (o *Options) complete() error {
 	if o.Disk == nil {
 		return errors.New("the broker needs a disk")

@@ -185,6 +185,9 @@ func (c *Cluster) Found(name string, options broker.Options) (*Group, error) {
 }
 
 func (c *Cluster) join(name string, options broker.Options, found bool) (*Group, error) {
+	if err := options.Prepare(); err != nil { // a replica that is damaged has no broker yet
+		return nil, err
+	}
 	g := &Group{cluster: c, name: name, options: options, logger: cmp.Or(options.Logger, c.options.Logger), openedAt: time.Now()}
 	g.inbox.woken = make(signal, 1)
 	g.ctx, g.stop = context.WithCancel(c.ctx)
