@@ -155,7 +155,7 @@ func routingCorners() []row {
 	}
 	return []row{
 		corner("wildcards", "live to 100,000 wildcard subscriptions, with churn", onlyNATS, func(times int64) workload {
-			return wildcards{subscriptions: times * 100_000, duration: cornerDuration}
+			return wildcards{subscriptions: times * defaultWildcards, duration: cornerDuration}
 		}),
 		corner("sinks", "streaming over 10,000 logs", onlyRedis, sinks),
 	}

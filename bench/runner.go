@@ -125,6 +125,9 @@ func runTrial(ctx context.Context, t *trial, w workload, dataDir string) (value 
 	}
 	t.site.stores = w.storedBytes() > 0
 	_, t.site.webSocket = w.(webWorkload)
+	if many, ok := w.(wildcards); ok && many.subscriptions > defaultWildcards {
+		t.site.memoryBudget = "2560MiB"
+	}
 	_, t.site.jobPorts = w.(jobWorkload)
 	if s, ok := t.system.(sluiceSystem); ok {
 		t.site.security = s.security

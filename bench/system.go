@@ -59,9 +59,10 @@ type accompanied interface{ companionCommand(site) []string }
 type site struct {
 	dir                          string
 	port, webPort, companionPort int
-	stores                       bool // whether the workload needs storage
-	webSocket                    bool // and whether a WebSocket listener
-	jobPorts                     bool // and whether those of jobs
+	stores                       bool   // whether the workload needs storage
+	webSocket                    bool   // and whether a WebSocket listener
+	jobPorts                     bool   // and whether those of jobs
+	memoryBudget                 string // for Sluice, if the default is too small for the workload
 	security                     security
 }
 

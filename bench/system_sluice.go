@@ -34,6 +34,9 @@ func (s sluiceSystem) version(ctx context.Context) (string, error) {
 
 func (s sluiceSystem) serveCommand(at site) ([]string, error) {
 	command := []string{s.binary, "serve", "--data", at.dir, "--listen", at.address(), "--http", at.webAddress()}
+	if at.memoryBudget != "" {
+		command = append(command, "--memory-budget", at.memoryBudget)
+	}
 	if !at.jobPorts {
 		command = append(command, "--no-jobs")
 	} else {

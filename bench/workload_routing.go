@@ -17,6 +17,7 @@ type wildcardClient interface {
 }
 
 const (
+	defaultWildcards   = 100_000 // that fit Sluice's default memory budget
 	wildcardsPerClient = 5000
 	wildcardWindow     = 16_384 // messages on their way
 	churnPerSecond     = 1000
