@@ -4,28 +4,39 @@ export PATH := $(TOOLS):$(PATH)
 # With the same flags, every step finds the others' packages in the build cache.
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build test test-ts lint cross bench peers dist test-dist clean
+.PHONY: build test test-go test-others test-ts lint cross bench peers dist test-dist clean
+ifndef PARALLEL
 .NOTPARALLEL:
+endif
 
 build:
 	CGO_ENABLED=0 go build -o bin/sluice ./cmd/sluice
 
-test: lint cross build peers test-ts
-	scripts/tools.sh nc node zmq
+# Debugging information would be a sixth of the time to compile and link.
+test: GOFLAGS += -gcflags=all=-dwarf=false -ldflags=-w
+test: lint build peers
+	scripts/tools.sh nc node zmq chromium openssl
 	scripts/try-install.sh archive import
-	go test -race ./...
-	go test -C bench -race -count=1 ./...
-	FUZZTIME=100x FUZZJOBS=2 scripts/fuzz.sh
+	$(MAKE) -j2 -O PARALLEL=1 test-go test-others
+
+# The linter has done what vet would.
+test-go:
+	go test -race -vet=off -p 3 ./...
+
+test-others: test-ts
+	go test -C bench -race -vet=off -count=1 ./...
+	GOFLAGS='$(GOFLAGS) -race' FUZZTIME=100x FUZZJOBS=2 scripts/fuzz.sh
 
 # Compiling the package and its tests is the type check.
 test-ts:
 	scripts/tools.sh typescript chromium openssl
 	cd clients/ts && npm test
 
+# The linter compiles everything, and with -race the tests find it compiled.
 lint:
 	scripts/tools.sh lint typescript
-	"$(TOOLS)/golangci-lint" run ./...
-	cd bench && "$(TOOLS)/golangci-lint" run ./...
+	GOFLAGS='$(GOFLAGS) -race' "$(TOOLS)/golangci-lint" run ./...
+	cd bench && GOFLAGS='$(GOFLAGS) -race' "$(TOOLS)/golangci-lint" run ./...
 	cd clients/ts && npm run --silent lint
 
 # Not optimised, which is quicker: this only shows that it compiles.
@@ -68,7 +79,7 @@ dist:
 	rm -rf dist
 	VERSION='$(VERSION)' scripts/dist.sh dist
 
-test-dist:
+test-dist: cross
 	scripts/tools.sh nc redis typescript
 	scripts/try-install.sh archive import git npm
 

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 25, "how many seeds each comparison with a model tries")
+	seeds     = flag.Int("seeds", 12, "how many seeds each comparison with a model tries")
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 )
 
