@@ -25,7 +25,7 @@ test-go:
 
 test-others: test-ts
 	go test -C bench -race -vet=off -count=1 ./...
-	GOFLAGS='$(GOFLAGS) -race' FUZZTIME=100x FUZZJOBS=2 scripts/fuzz.sh
+	GOFLAGS='$(GOFLAGS) -race' FUZZBLIND=1 FUZZTIME=100x FUZZJOBS=2 scripts/fuzz.sh
 
 # Compiling the package and its tests is the type check.
 test-ts:

@@ -3,6 +3,7 @@
 # Usage: [FUZZTIME=10m] [FUZZJOBS=1] scripts/fuzz.sh [PATTERN]
 #   FUZZTIME  is for each target: a duration, or a number of executions such as 500x
 #   FUZZJOBS  runs that many targets at once, with one worker each; with 1, a target uses every core
+#   FUZZBLIND=1 leaves out coverage, which saves compiling and is of no use to a run of a moment
 # An input that fails is saved in the package's testdata/fuzz, and from then on `go test` runs it.
 set -eu
 cd "$(dirname "$0")/.."
@@ -36,5 +37,7 @@ find . -name node_modules -prune -o -name '.?*' -prune -o -name '*_test.go' -exe
 }
 
 # This is how -fuzz builds, but only for our own packages: instrumenting all takes minutes.
-cut -d' ' -f1 "$work/targets" | uniq | xargs go test -vet=off -c -gcflags="$module/...=-d=libfuzzer" -ldflags=-w -o "$work/"
+coverage="-gcflags=$module/...=-d=libfuzzer"
+[ -z "${FUZZBLIND:-}" ] || coverage=
+cut -d' ' -f1 "$work/targets" | uniq | xargs go test -vet=off -c $coverage -ldflags=-w -o "$work/"
 xargs -n 2 -P "${FUZZJOBS:-1}" scripts/fuzz.sh --one <"$work/targets"

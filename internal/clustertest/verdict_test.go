@@ -40,7 +40,7 @@ func (w *traffic) read() (all contents, err error) {
 	}
 	all.Rounds, err = w.readRounds(w.client)
 	all.Log = collect(w.client.ReadLog(w.ctx, "t"), payload, &err)
-	all.Bulk = collect(w.client.ReadLog(w.ctx, "bulk", sluice.FromLast(20)), summary, &err)
+	all.Bulk = collect(w.client.ReadLog(w.ctx, "bulk", sluice.FromLast(8)), summary, &err) // retention may yet take older ones
 	all.Queue = collect(w.client.Browse(w.ctx, "q", 0), summary, &err)
 	all.Cache = collect(w.client.ReadCache(w.ctx, "last", ">"), summary, &err)
 	job, failure := w.client.Job(w.ctx, "job")
