@@ -39,7 +39,7 @@ mutant() {
 
 mutant journal-sync journal/write.go 's/err := f.handle.WriteSynced(/_, err := f.handle.WriteAt(/'
 mutant deduplication broker/publisher.go 's/producer.Next() > batch.Sequence {/false {/'
-mutant block-checksum segment/check.go 's/disk.Checksum(0, data) != b.sum/false/'
+mutant block-checksum segment/check.go 's/disk.Checksum(0, runs) != b.sum/false/'
 mutant journal-checksum journal/recover.go 's/!= g.bodySum {/!= g.bodySum \&\& false {/'
 mutant segment-sync segment/writer.go 's/w.err = w.handle.Sync()/w.err = nil/'
 mutant state-sync state/state.go 's/return s.file.Sync()/return nil/'
