@@ -12,7 +12,7 @@ endif
 build:
 	CGO_ENABLED=0 go build -o bin/sluice ./cmd/sluice
 
-# Debugging information would be a sixth of the time to compile and link.
+# Debugging information would only add to the time to compile and link.
 test: GOFLAGS += -gcflags=all=-dwarf=false -ldflags=-w
 test: lint build peers
 	scripts/tools.sh nc node zmq chromium openssl
