@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -21,6 +20,10 @@ const (
 	definitionPrefix = "definition/"
 	producerPrefix   = "producer/"
 )
+
+func definitionKey(id uint64) string {
+	return string(state.AppendNumber([]byte(definitionPrefix), id, 16))
+}
 
 // progress says where the journal takes over from the state.
 type progress struct {
@@ -53,15 +56,15 @@ type cut struct {
 // takeCut is the committer's part of a checkpoint. It does no I/O, and copies no messages from logs.
 func (b *Broker) takeCut(file *journal.File, idle bool) *cut {
 	a := &b.applied
-	c := &cut{Checkpoint: sink.Checkpoint{State: state.Changes{}}, file: file, idle: idle}
+	c := &cut{Checkpoint: sink.Checkpoint{State: make(state.Changes, len(a.dirty))}, file: file, idle: idle}
 	for _, s := range a.dirty {
 		if !s.memory {
 			s.Checkpoint(&c.Checkpoint)
 		}
-		if key := fmt.Sprintf(definitionPrefix+"%016x", s.definition.ID); a.sinks[s.definition.ID] == nil {
-			c.State[key], s.deletedIn = nil, file.Generation()
+		if id := s.definition.ID; a.sinks[id] == nil {
+			c.State[definitionKey(id)], s.deletedIn = nil, file.Generation()
 		} else if s.redefined {
-			c.State[key] = s.definition.encode()
+			c.State[definitionKey(id)] = s.definition.encode()
 		}
 		s.dirty, s.redefined = false, false
 	}
@@ -99,7 +102,9 @@ func (b *Broker) checkpointLoop() {
 }
 
 // save writes the segments and commits the state. After disk.ErrFull it can be repeated.
-func (b *Broker) save(segments *segment.Checkpoint, changes state.Changes) error {
+func (b *Broker) save(segments *segment.Checkpoint, own state.Changes) error {
+	changes := make(state.Changes, len(own)+2*len(segments.Changes))
+	maps.Copy(changes, own)
 	err := b.store.Write(segments, changes)
 	if err == nil && len(changes) > 0 {
 		err = b.state.Commit(changes)
@@ -114,7 +119,7 @@ func (b *Broker) save(segments *segment.Checkpoint, changes state.Changes) error
 // on a full disk. Those changes are in the journal, so a restart also finds the messages gone.
 func (b *Broker) shed() error {
 	segments := &segment.Checkpoint{Tight: true}
-	err := b.save(segments, state.Changes{})
+	err := b.save(segments, nil)
 	if err == nil {
 		b.warnOfWaste(b.store.Install(segments))
 	}
@@ -142,7 +147,7 @@ func (b *Broker) checkpoint(c *cut) error {
 				return err
 			}
 		}
-		err := b.save(segments, maps.Clone(c.State))
+		err := b.save(segments, c.State)
 		segments.Tight = true
 		return err
 	})

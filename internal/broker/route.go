@@ -15,8 +15,8 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-// spanBytes keeps a run, with the headers around it, within limit.RunBytes.
-const spanBytes = limit.RunBytes - wire.RunHeaderSize - wire.DeliveryHeaderSize
+// spanBytes keeps a run, with the headers around it, within limit.BlockBytes.
+const spanBytes = limit.BlockBytes - wire.RunHeaderSize - wire.DeliveryHeaderSize
 
 // plan is a batch cut into spans. It borrows the batch's records, and is reused.
 type plan struct {
@@ -102,7 +102,8 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 		if len(record.Attributes) > 0 || len(record.Payload) > b.options.MaxMessageBytes {
 			id, reply, err = b.checkMessage(&record, &how)
 		}
-		sameReceivers := lastTopic != nil && bytes.Equal(record.Topic, lastTopic)
+		repeated := lastTopic != nil && bytes.Equal(record.Topic, lastTopic) // never so for a report
+		sameReceivers := repeated
 		if !sameReceivers && err == nil {
 			err = topic.Check(record.Topic)
 		}
@@ -136,9 +137,20 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 				open = nil
 			}
 		}
-		records = records[size:]
+		if records = records[size:]; open != nil && repeated && len(record.Attributes) == 0 {
+			records = records[p.extend(open, records, &record, b.options.MaxMessageBytes):]
+		}
 	}
 	return nil
+}
+
+// extend adds to s the leading records that differ from like, its last, in their payloads alone. It
+// returns their size.
+func (p *plan) extend(s *span, records []byte, like *wire.Record, maxPayload int) int {
+	room := min(max(spanBytes-len(s.records), 0), len(records))
+	count, size := wire.SkipAlike(records[:room], like, maxPayload, limit.BatchMessages-p.count)
+	s.records, s.count, p.count = s.records[:len(s.records)+size], s.count+count, p.count+count
+	return size
 }
 
 func (b *Broker) checkMessage(record *wire.Record, how *handling) (id, reply []byte, err error) {

@@ -99,5 +99,3 @@ func nameFaults(saved *state.State, faults []segment.Fault) (damage []Damage) {
 	}
 	return damage
 }
-
-func definitionKey(id uint64) string { return fmt.Sprintf(definitionPrefix+"%016x", id) }

@@ -20,8 +20,10 @@ const (
 	// topic, attributes and framing of one largest message.
 	FrameSlackBytes = 128 << 10
 	BatchMessages   = 65_536
-	// RunBytes keeps a read of one stored message cheap. A larger message is a run of its own.
-	RunBytes = 64 << 10
+	// BlockBytes are read and checked for one stored message, unless it is larger. It bounds a run of
+	// published messages, and RunBytes one that the broker makes itself.
+	BlockBytes = 16 << 10
+	RunBytes   = 64 << 10
 	// BatchCopies bounds the runs of one batch times the sinks that each goes to.
 	BatchCopies = 1 << 20
 )

@@ -120,7 +120,7 @@ func (s *shelf) read(name string) error {
 	want, maxBytes := s.missed.ids, pageBytes
 	// Behind the cursor, only a read that goes on from the last is worth more than one block.
 	if s.missed.behind && !slices.ContainsFunc(s.pages, func(p *page) bool { return p.has(s.missed.lane, want.First-1) }) {
-		want.End, maxBytes = min(want.End, want.First+4*pageMessages), limit.RunBytes
+		want.End, maxBytes = min(want.End, want.First+4*pageMessages), limit.BlockBytes
 	}
 	runs := buffer.Get(int(min(s.missed.bytes, int64(maxBytes))))
 	got, err := s.missed.lane.stream.Read(runs, want, maxBytes)

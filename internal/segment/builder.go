@@ -17,7 +17,7 @@ type builder struct {
 // note accounts for runs that are about to be at b.position in the file. b's sum is not used.
 func (x *builder) note(b block) {
 	c := &x.current
-	if c.count > 0 && (b.first != c.end() || b.position != c.position+int64(c.size) || c.size+b.size > limit.RunBytes) {
+	if c.count > 0 && (b.first != c.end() || b.position != c.position+int64(c.size) || c.size+b.size > limit.BlockBytes) {
 		x.endBlock()
 	}
 	if c.count == 0 {

@@ -67,7 +67,7 @@ func (s *Store) Abandon(c *Checkpoint) error {
 
 func (p *plan) record(changes state.Changes) {
 	for _, e := range p.edits {
-		for x := range e.removed {
+		for _, x := range e.removed {
 			changes[x.key()] = nil
 		}
 		for _, x := range e.added {
@@ -94,14 +94,14 @@ func (s *Store) Install(c *Checkpoint) (err error) {
 	}
 	var emptied []*file
 	for _, e := range c.plan.edits {
-		for x := range e.removed {
+		for _, x := range e.removed {
 			if len(x.file.extents) == 0 {
 				emptied = append(emptied, x.file)
 			}
 		}
 	}
 	slices.SortFunc(emptied, byName)
-	for _, f := range emptied {
+	for _, f := range slices.Compact(emptied) {
 		err = errors.Join(err, s.removeIfUnused(f.id))
 	}
 	for _, id := range c.created {
@@ -119,7 +119,7 @@ func (s *Store) install(e *edit) {
 	stream := e.stream
 	extents := make([]*extent, 0, len(stream.extents)+len(e.added))
 	for _, x := range stream.extents {
-		if e.removed[x] {
+		if x.removedBy == e {
 			s.unlink(x)
 		} else {
 			extents = append(extents, x)

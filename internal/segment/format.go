@@ -3,7 +3,7 @@
 // A Stream is one sequence of messages with rising ids. Its newest runs lie in the journal's memory
 // and the rest in extents. An extent is blocks of runs, and an index of them, within one file:
 //
-//	block        ┌ run ┬ run ┬ … ┐                     consecutive ids; 64 KiB at most, or one run
+//	block        ┌ run ┬ run ┬ … ┐                     consecutive ids; 16 KiB at most, or one run
 //	index entry  ┌ first id u64 ┬ position u64 ┬ last time i64 ┬ count u32 ┬ size u32 ┬
 //	             ┴ size of the records u32 ┬ checksum u32 ┐
 //
@@ -19,6 +19,7 @@ package segment
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -117,7 +118,7 @@ func (x index) find(id uint64) int {
 	return sort.Search(x.len(), func(i int) bool { return x.at(i).end() > id })
 }
 
-// extent is immutable once installed, apart from liveBytes.
+// extent is immutable once installed, apart from the fields that belong to the checkpoint.
 type extent struct {
 	Range         // from the first id stored to the last; a queue's extent can have holes
 	stream        *Stream
@@ -130,17 +131,21 @@ type extent struct {
 	indexSum      uint32
 	fileBytes     int64 // the file's size when the extent was written, with what follows it there
 
-	liveBytes int64 // an estimate of what is still needed; belongs to the checkpoint
+	// These belong to the checkpoint.
+	liveBytes int64 // an estimate of what is still needed
+	removedBy *edit // of the plan that last meant to
 }
 
 func (e *extent) key() string {
-	return fmt.Sprintf(extentPrefix+"%016x/%08x/%016x", e.stream.id.Sink, e.stream.id.Lane, e.First)
+	key := state.AppendNumber(append(make([]byte, 0, 64), extentPrefix...), e.stream.id.Sink, 16)
+	key = state.AppendNumber(append(key, '/'), uint64(e.stream.id.Lane), 8)
+	return string(state.AppendNumber(append(key, '/'), e.First, 16))
 }
 
 func (e *extent) encode() []byte {
-	return wire.AppendUints(nil, version, e.stream.id.Sink, uint64(e.stream.id.Lane), e.First, e.End,
+	return slices.Clone(wire.AppendUints(make([]byte, 0, 128), version, e.stream.id.Sink, uint64(e.stream.id.Lane), e.First, e.End,
 		uint64(e.file.id.kind), e.file.id.number, e.count, uint64(e.recordBytes), uint64(e.lastTime),
-		uint64(e.indexPosition), uint64(e.indexSize), uint64(e.indexSum), uint64(e.fileBytes))
+		uint64(e.indexPosition), uint64(e.indexSize), uint64(e.indexSum), uint64(e.fileBytes)))
 }
 
 func decodeExtent(value []byte) (e *extent, stream StreamID, file fileID, err error) {

@@ -28,6 +28,7 @@ func (s *Store) Rest() {
 	hs := s.handles
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
+	hs.dropWindows(anyWindow)
 	if hs.open.Purge(); len(hs.free) == slots {
 		hs.region.Free()
 		hs.region, hs.free = nil, nil

@@ -15,19 +15,21 @@ const (
 	// A read this large is part of a scan, and bypasses the system's cache: filling fresh cache pages
 	// costs more than the read, and would push out what small reads need.
 	directBytes = 128 << 10
-	// Direct reads go through this many aligned slots of one huge page. When all are busy, the cache serves.
-	slots     = 4
+	// Direct reads go through this many aligned slots of huge pages. When all are busy, the cache serves.
+	slots     = 8
 	slotBytes = 512 << 10
 )
 
 // handles keeps recently read files open. It is safe for concurrent use.
 type handles struct {
-	disk disk.Disk
+	disk    disk.Disk
+	reading sync.WaitGroup // ahead
 
 	mu     sync.Mutex // covers the rest, each handle's users and each file's gone
 	open   *simplelru.LRU[opening, *handle]
 	region *disk.Region
 	free   [][]byte // slots
+	scans  scans
 	closed bool
 }
 
@@ -55,7 +57,9 @@ func (h *handle) leave() {
 // read fills b from position in f.
 func (hs *handles) read(f *file, b []byte, position int64) error {
 	skip := int(position % disk.BlockSize)
+	hs.mu.Lock()
 	h, slot, err := hs.acquire(f, len(b) >= directBytes && skip+len(b) <= slotBytes)
+	hs.mu.Unlock()
 	if err != nil {
 		return err
 	}
@@ -64,28 +68,38 @@ func (hs *handles) read(f *file, b []byte, position int64) error {
 		_, err = h.ReadAt(b, position)
 		return err
 	}
-	if n, err := h.ReadAt(slot[:disk.RoundUp(skip+len(b))], position-int64(skip)); n < skip+len(b) {
-		return err
-	}
-	copy(b, slot[skip:])
-	return nil
+	read, err := h.readDirect(slot, position, len(b))
+	copy(b, read)
+	return err
 }
 
-// acquire returns a handle, and a slot if the handle is for direct reads.
-func (hs *handles) acquire(f *file, wantDirect bool) (h *handle, slot []byte, err error) {
-	hs.mu.Lock()
-	defer hs.mu.Unlock()
-	if f.gone || hs.closed {
-		return nil, nil, fs.ErrNotExist
+// readDirect returns the part of slot that holds size bytes from position.
+func (h *handle) readDirect(slot []byte, position int64, size int) ([]byte, error) {
+	skip := int(position % disk.BlockSize)
+	if n, err := h.ReadAt(slot[:disk.RoundUp(skip+size)], position-int64(skip)); n < skip+size {
+		return nil, err
 	}
-	if wantDirect && hs.region == nil {
+	return slot[skip:][:size], nil
+}
+
+// hasSlot needs mu, as do acquire and freeSlot.
+func (hs *handles) hasSlot() bool {
+	if hs.region == nil && !hs.closed {
 		hs.region = disk.NewRegion(slots * slotBytes)
 		for i := range slots {
 			hs.free = append(hs.free, hs.region.B[i*slotBytes:][:slotBytes])
 		}
 	}
+	return len(hs.free) > 0
+}
+
+// acquire returns a handle, and a slot if the handle is for direct reads.
+func (hs *handles) acquire(f *file, wantDirect bool) (h *handle, slot []byte, err error) {
+	if f.gone || hs.closed {
+		return nil, nil, fs.ErrNotExist
+	}
 	key := opening{f, disk.Read}
-	if wantDirect && len(hs.free) > 0 {
+	if wantDirect && hs.hasSlot() {
 		key.mode = disk.Direct
 	}
 	h, ok := hs.open.Get(key)
@@ -111,9 +125,13 @@ func (hs *handles) release(h *handle, slot []byte) {
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
 	if h.leave(); slot != nil {
-		hs.free = append(hs.free, slot)
-		hs.freeIfDone()
+		hs.freeSlot(slot)
 	}
+}
+
+func (hs *handles) freeSlot(slot []byte) {
+	hs.free = append(hs.free, slot)
+	hs.freeIfDone()
 }
 
 // retire closes f for good, so that a late reader cannot hold on to its space.
@@ -121,6 +139,7 @@ func (hs *handles) retire(f *file) {
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
 	f.gone = true
+	hs.dropWindows(func(w *window) bool { return w.file == f })
 	hs.open.Remove(opening{f, disk.Read})
 	hs.open.Remove(opening{f, disk.Direct})
 }
@@ -128,10 +147,12 @@ func (hs *handles) retire(f *file) {
 // close lets reads that are under way finish.
 func (hs *handles) close() {
 	hs.mu.Lock()
-	defer hs.mu.Unlock()
 	hs.closed = true
 	hs.open.Purge()
 	hs.freeIfDone()
+	hs.dropWindows(anyWindow)
+	hs.mu.Unlock()
+	hs.reading.Wait()
 }
 
 func (hs *handles) freeIfDone() {

@@ -9,10 +9,14 @@ import (
 )
 
 const (
-	// maxBlocks bounds an index that grows or that is not ours to pack, to 160 KiB.
+	// maxBlocks bounds the gaps in a journal file that is adopted, each of which costs an index entry.
 	maxBlocks = 4096
-	// maxShared is how many extents a stream leaves in shared files before it merges some.
-	maxShared = 48
+	// maxGrowingBlocks bounds an index that is written anew each time its extent grows, to 80 KiB.
+	maxGrowingBlocks = 2048
+	// A stream merges some of its extents in shared files once it has maxShared. Where so many streams
+	// grow that they would have more than sharedBudget between them, it does so from minShared on.
+	minShared, maxShared = 4, 48
+	sharedBudget         = 400_000
 	// While publishers wait, moving streams out of shared files is put off until there are this many
 	// extents in them, which take 20 MB of memory. A burst is then written twice instead of three times.
 	maxDeferred = 65_536
@@ -35,7 +39,7 @@ type edit struct {
 	stream  *Stream
 	keep    Ranges
 	tail    []tailRun // the runs that leave the stream's tail
-	removed map[*extent]bool
+	removed []*extent
 	added   []*extent
 }
 
@@ -59,12 +63,14 @@ type plan struct {
 	shared    []move
 	allowance int64 // of bytes that may still be moved between files
 	behind    bool
+	mergeAt   int // a stream's extents in shared files
 	excess    int // extents in shared files, beyond maxDeferred
 }
 
 func (s *Store) plan(c *Checkpoint) *plan {
 	p := &plan{store: s, edits: make(map[*Stream]*edit, len(c.Changes)), allowance: s.sizes.tidyBytes}
 	p.behind, p.excess = c.Behind, s.sharedExtents+len(c.Changes)-maxDeferred
+	p.mergeAt = min(max(sharedBudget/max(len(c.Changes), 1), minShared), maxShared)
 	if c.Tight {
 		p.allowance = 0
 	}
@@ -97,10 +103,9 @@ func (p *plan) editOf(stream *Stream) *edit {
 
 func (e *edit) remove(extents ...*extent) {
 	for _, x := range extents {
-		if e.removed == nil {
-			e.removed = map[*extent]bool{}
+		if x.removedBy != e {
+			x.removedBy, e.removed = e, append(e.removed, x)
 		}
-		e.removed[x] = true
 	}
 }
 
@@ -138,8 +143,9 @@ func (p *plan) place(c Change, journalBytes int) {
 		}
 		p.add(&p.own, move{edit: e, base: base, sources: trailing, tail: e.tail})
 		p.store.resumeAt = stream.id.Sink + 1
-	case len(trailing) >= maxShared && trailingBytes < sizes.ownBytes && p.allowance > 0:
+	case len(trailing) >= p.mergeAt && trailingBytes < sizes.ownBytes && p.allowance > 0:
 		p.add(&p.shared, move{edit: e, sources: smallSuffix(trailing), tail: e.tail})
+		p.store.resumeAt = stream.id.Sink + 1
 	default:
 		p.add(&p.shared, move{edit: e, tail: e.tail})
 	}
@@ -156,7 +162,7 @@ func (p *plan) add(moves *[]move, m move) {
 
 func (s *Store) extendable(e *extent) bool {
 	_, sparse := s.sparse[e.file]
-	return e.file.id.kind == own && !sparse && e.file.size < s.sizes.segmentBytes && e.indexSize < maxBlocks*indexEntrySize
+	return e.file.id.kind == own && !sparse && e.file.size < s.sizes.segmentBytes && e.indexSize < maxGrowingBlocks*indexEntrySize
 }
 
 // measure estimates the size of the runs that keep needs, and counts the blocks that they would
@@ -230,7 +236,7 @@ func (p *plan) compact(idle bool) {
 			}
 			if x.stream.damaged.Load() {
 				delete(p.store.sparse, f)
-			} else if e := p.editOf(x.stream); !e.removed[x] {
+			} else if e := p.editOf(x.stream); x.removedBy != e {
 				p.add(&p.shared, move{edit: e, sources: []*extent{x}})
 			}
 		}

@@ -10,7 +10,7 @@ import (
 
 // readAt fills b from e's file. A file that is short, gone or unreadable is damage to ids.
 func (s *Store) readAt(e *extent, b []byte, position int64, ids Range) error {
-	err := s.handles.read(e.file, b, position)
+	err := s.handles.scan(e.file, b, position, e.indexPosition)
 	if err != nil && !errors.Is(err, disk.ErrFull) {
 		return e.damage(position, ids, describe(err))
 	}

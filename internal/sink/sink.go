@@ -2,7 +2,6 @@
 package sink
 
 import (
-	"fmt"
 	"iter"
 	"strconv"
 	"strings"
@@ -74,7 +73,10 @@ type Home struct {
 const KeyPrefix = "sink/"
 
 // Key returns the state key for one part of the sink's state.
-func (h *Home) Key(part string) string { return fmt.Sprintf(KeyPrefix+"%016x/%s", h.ID, part) }
+func (h *Home) Key(part string) string {
+	key := state.AppendNumber(append(make([]byte, 0, 64), KeyPrefix...), h.ID, 16)
+	return string(append(append(key, '/'), part...))
+}
 
 // SortSaved turns the state under KeyPrefix into each sink's Home.Saved.
 func SortSaved(values iter.Seq2[string, []byte]) map[uint64]map[string][]byte {

@@ -12,10 +12,10 @@ package state
 
 import (
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"io/fs"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 
@@ -37,6 +37,13 @@ const (
 
 // Changes maps keys to their new values, which are handed over. An empty value deletes the key.
 type Changes map[string][]byte
+
+// AppendNumber appends n to a key, in so many hexadecimal digits, which makes keys sort by it.
+func AppendNumber(key []byte, n uint64, digits int) []byte {
+	var bytes [8]byte
+	binary.BigEndian.PutUint64(bytes[:], n)
+	return hex.AppendEncode(key, bytes[len(bytes)-digits/2:])
+}
 
 // State is used by one goroutine at a time.
 type State struct {
@@ -127,8 +134,16 @@ func checksum(previous uint32, record []byte) uint32 {
 	return disk.Checksum(disk.Checksum(previous, record[:12]), record[16:])
 }
 
-func encode(previous uint32, changes map[string][]byte) (record []byte, sum uint32) {
-	record = append(make([]byte, 0, disk.BlockSize), magic...)[:headerSize]
+// encode returns a record of changes, and of the values that they leave as they are. Those take
+// about valueBytes.
+func encode(previous uint32, changes Changes, values map[string][]byte, valueBytes int) (record []byte, sum uint32) {
+	const usualChangeBytes = 80
+	record = append(make([]byte, 0, disk.BlockSize+valueBytes+usualChangeBytes*len(changes)), magic...)[:headerSize]
+	for key, value := range values {
+		if _, changed := changes[key]; !changed {
+			record = wire.AppendBytes(wire.AppendBytes(record, key), value)
+		}
+	}
 	for key, value := range changes {
 		record = wire.AppendBytes(wire.AppendBytes(record, key), value)
 	}
@@ -142,11 +157,12 @@ func encode(previous uint32, changes map[string][]byte) (record []byte, sum uint
 func (s *State) set(key string, value []byte) {
 	if old, ok := s.values[key]; ok {
 		s.liveSize -= int64(len(key) + len(old))
-		delete(s.values, key)
 	}
 	if len(value) > 0 {
 		s.liveSize += int64(len(key) + len(value))
 		s.values[key] = value
+	} else {
+		delete(s.values, key)
 	}
 }
 
@@ -189,7 +205,7 @@ func (s *State) Commit(changes Changes) (err error) {
 }
 
 func (s *State) append(changes Changes) error {
-	record, sum := encode(s.previous, changes)
+	record, sum := encode(s.previous, changes, nil, 0)
 	if _, err := s.file.WriteAt(record, s.end); err != nil {
 		return errors.Join(err, s.Close()) // the next commit rewrites, leaving the partial record behind
 	}
@@ -204,9 +220,7 @@ func (s *State) Encode(changes Changes) []byte {
 }
 
 func (s *State) encodeAll(changes Changes) (record []byte, sum uint32) {
-	all := maps.Clone(s.values)
-	maps.Copy(all, changes)
-	return encode(0, all)
+	return encode(0, changes, s.values, int(s.liveSize)+2*len(s.values))
 }
 
 func (s *State) rewrite(changes Changes) error {

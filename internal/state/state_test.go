@@ -10,7 +10,7 @@ import (
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
 	d := disk.NewMemory(1 << 20)
-	record, _ := encode(0, Changes{"key": []byte("value")})
+	record, _ := encode(0, Changes{"key": []byte("value")}, nil, 0)
 	binary.LittleEndian.PutUint32(record[8:], version+1)
 	binary.LittleEndian.PutUint32(record[12:], checksum(0, record))
 	if err := disk.WriteFile(d, FileName, record); err != nil {

@@ -97,6 +97,30 @@ func SkipRecords(b []byte, count int) int {
 	return at
 }
 
+// SkipAlike counts the leading records of b that have no attributes, and the topic and Push of like. It
+// stops at one that is cut short, at a payload over maxPayload, and at maxCount.
+func SkipAlike(b []byte, like *Record, maxPayload, maxCount int) (count, size int) {
+	flags := uint64(0)
+	if like.Push {
+		flags = isPush
+	}
+	for topic := like.Topic; count < maxCount; count++ {
+		rest := b[size:]
+		head, at, _ := commonHead(rest)
+		if at == 0 {
+			head, at, _ = recordHead(rest)
+		}
+		payload := int(head >> headShift)
+		end := at + len(topic) + payload
+		if at == 0 || head&(hasAttributes|isPush) != flags || int(rest[0]) != len(topic) || end > len(rest) || payload > maxPayload ||
+			string(rest[at:at+len(topic)]) != string(topic) {
+			break
+		}
+		size += end
+	}
+	return count, size
+}
+
 // commonHead is recordHead for a payload of 32 bytes to 4 KiB without attributes, and small enough to inline.
 func commonHead(b []byte) (head uint64, at, attributes int) {
 	if len(b) > 2 && b[1]&(0x80|hasAttributes) == 0x80 && b[2] < 0x80 {
