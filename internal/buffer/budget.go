@@ -45,7 +45,10 @@ func (b *Budget) Limit() int64 {
 }
 
 // Beyond reports whether more than some parts of the limit are in use. It is cheap while little is.
-func (b *Budget) Beyond(parts, of int64) bool {
-	used := b.Used()
+func (b *Budget) Beyond(parts, of int64) bool { return b.BeyondWith(0, parts, of) }
+
+// BeyondWith is Beyond as if extra bytes more, or fewer, were in use.
+func (b *Budget) BeyondWith(extra, parts, of int64) bool {
+	used := b.Used() + extra
 	return used > b.least/of*parts && used > b.Limit()/of*parts
 }

@@ -8,7 +8,8 @@ import (
 
 const (
 	smallestClass = 8  // 256 B
-	largestClass  = 21 // 2 MiB; larger buffers are sized exactly and left to the collector
+	largestClass  = 21 // 2 MiB; larger buffers come in steps of hugeStep
+	hugeStep      = 256 << 10
 )
 
 var pools [largestClass + 1]sync.Pool
@@ -23,7 +24,7 @@ type Buffer struct {
 // Capacity returns the capacity of the buffer that Get(size) returns.
 func Capacity(size int) int {
 	if size > 1<<largestClass {
-		return size
+		return (size + hugeStep - 1) / hugeStep * hugeStep
 	}
 	return 1 << class(size)
 }
@@ -36,6 +37,8 @@ func Get(size int) *Buffer {
 		if b, ok := pools[class(size)].Get().(*Buffer); ok {
 			return b
 		}
+	} else if b := reuseHuge(Capacity(size)); b != nil {
+		return b
 	}
 	return &Buffer{B: make([]byte, 0, Capacity(size))}
 }
@@ -64,8 +67,11 @@ func (b *Buffer) Release() {
 		return
 	}
 	b.TakeOver()
-	if size := cap(b.B); size <= 1<<largestClass && size == Capacity(size) {
-		b.B = b.B[:0]
+	if size := cap(b.B); size != Capacity(size) {
+		return
+	} else if b.B = b.B[:0]; size <= 1<<largestClass {
 		pools[class(size)].Put(b)
+	} else {
+		offerHuge(b)
 	}
 }

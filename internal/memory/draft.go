@@ -10,7 +10,7 @@ const leanPageBytes = 8 << 10
 
 // PageBytes returns the size past which a page that will be charged to share takes no more items.
 func (s *Shares) PageBytes(share *buffer.Budget) int {
-	if share.Used()+s.drafts.Load() > share.Limit()/4*3 {
+	if shortWith(share, s.drafts.Load()) {
 		return leanPageBytes
 	}
 	return limit.FetchBytes

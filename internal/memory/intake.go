@@ -49,7 +49,7 @@ func (in *Intake) Overdrawn() bool { return in.overdrawn.Load() }
 func (in *Intake) TakeSpare(size int) bool { return in.takeWithin(spareEighths, size, 0) }
 
 func (in *Intake) takeWithin(eighths int64, size int, exempt int64) bool {
-	if in.Take(size); in.Used()-exempt > in.Limit()/8*eighths {
+	if in.Take(size); in.BeyondWith(-exempt, eighths, 8) {
 		in.Give(size)
 		return false
 	}

@@ -62,4 +62,6 @@ func Divide(total, imageBytes, frameBytes int64) *Shares {
 }
 
 // Short reports whether so much of a budget is used that its users should ask for little.
-func Short(b *buffer.Budget) bool { return b.Beyond(3, 4) }
+func Short(b *buffer.Budget) bool { return shortWith(b, 0) }
+
+func shortWith(b *buffer.Budget, extra int64) bool { return b.BeyondWith(extra, 3, 4) }
