@@ -4,7 +4,7 @@ export PATH := $(TOOLS):$(PATH)
 # With the same flags, every step finds the others' packages in the build cache.
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build test test-go test-others test-ts lint cross bench peers dist test-dist clean
+.PHONY: build test test-go test-others test-ts lint bench peers dist test-dist clean
 ifndef PARALLEL
 .NOTPARALLEL:
 endif
@@ -38,11 +38,6 @@ lint:
 	GOFLAGS='$(GOFLAGS) -race' "$(TOOLS)/golangci-lint" run ./...
 	cd bench && GOFLAGS='$(GOFLAGS) -race' "$(TOOLS)/golangci-lint" run ./...
 	cd clients/ts && npm run --silent lint
-
-# Not optimised, which is quicker: this only shows that it compiles.
-cross:
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -gcflags=all='-N -l -dwarf=false' ./...
-	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -gcflags=all='-N -l -dwarf=false' ./...
 
 # For example: make fuzz FUZZTIME=1m FUZZJOBS=2 TARGETS='journal|segment'
 .PHONY: fuzz
@@ -79,7 +74,9 @@ dist:
 	rm -rf dist
 	VERSION='$(VERSION)' scripts/dist.sh dist
 
-test-dist: cross
+test-dist:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
 	scripts/tools.sh nc redis typescript
 	scripts/try-install.sh archive import git npm
 

@@ -3,21 +3,20 @@ package gosol
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"math"
-	"os"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/magiconair/properties"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/sluicemq/sluice"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/textfile"
 )
 
 // settings are what a properties file means to the client.
@@ -51,12 +50,11 @@ type propertiesFile struct {
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 func readProperties(path string) (*propertiesFile, error) {
-	text, err := readUpTo(path, limit.PropertiesBytes)
-	if err == nil {
-		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	}
-	if err != nil {
+	text, err := textfile.ReadFile(path, limit.PropertiesBytes)
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return nil, err
+	} else if err != nil {
+		return nil, invalid("%v", err)
 	}
 	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, invalid("it holds NUL bytes; save it as UTF-8 text")
@@ -82,19 +80,6 @@ func readProperties(path string) (*propertiesFile, error) {
 		}
 	}
 	return file, nil
-}
-
-func readUpTo(path string, most int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, most+1))
-	if int64(len(content)) > most {
-		return nil, invalid("the file is over the limit of %d bytes", most)
-	}
-	return content, err
 }
 
 func (f *propertiesFile) settings() (*settings, error) {

@@ -13,12 +13,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/sluicemq/sluice/internal/cli/child"
-	"github.com/sluicemq/sluice/internal/cli/pipe"
 	"github.com/sluicemq/sluice/internal/limit"
+	"github.com/sluicemq/sluice/internal/textfile"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -97,10 +95,8 @@ func (a *app) readObject(ctx context.Context, path string, maxBytes int) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	text, err := pipe.ReadAll(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxBytes)
-	if errors.Is(err, pipe.ErrTooLong) {
-		err = fmt.Errorf("it is over the limit of %s", formatSize(int64(maxBytes)))
-	} else if err == nil {
+	text, err := textfile.Read(in, "it", maxBytes)
+	if err == nil {
 		text, err = compactObject(text)
 	}
 	if err != nil {

@@ -45,7 +45,7 @@ func (p *peer) serveBrowser() {
 	b.out.Answer(welcome)
 	cause := b.readMessages()
 	b.unsubscribe(keepaliveTopic)
-	if errors.Is(cause, errClosing) {
+	if wire.CodeOf(cause) == wire.Closing {
 		for _, stream := range b.watches {
 			stream.Wake() // its reports may be waiting for their turn
 		}

@@ -31,7 +31,7 @@ func (p *peer) servePusher() {
 		}
 	}
 	switch {
-	case wire.CodeOf(err) == wire.Protocol || wire.CodeOf(err) == wire.Busy || errors.Is(err, errUnfinished):
+	case wire.CodeOf(err) == wire.Protocol || wire.CodeOf(err) == wire.Busy || wire.CodeOf(err) == wire.Timeout:
 		p.complain("a ZeroMQ connection was closed", err)
 	case errors.Is(err, io.EOF) && len(p.in.held()) > 0 && z.pull.AtRest():
 		p.drop(wire.Errorf(wire.Invalid, "the connection closed inside a frame"))

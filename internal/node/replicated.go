@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -18,9 +17,7 @@ import (
 
 const changeService = "change"
 
-// errUnheard is wrapped, or errors.Is would take any error of that code for it, and so a change that
-// was lost for one that was made.
-var errUnheard = fmt.Errorf("%w", wire.Errorf(wire.NotLeader, "the change was made, but this node has not heard of it yet"))
+var errUnheard = wire.Errorf(wire.NotLeader, "the change was made, but this node has not heard of it yet")
 
 // Elsewhere is the error of entering a namespace that another node leads. Its code is Moved.
 type Elsewhere struct {

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"bytes"
-	"errors"
 	"math"
 	"reflect"
 	"slices"
@@ -170,7 +169,7 @@ func TestDurationsRoundUpAndSaturate(t *testing.T) {
 func TestEveryErrorSurvivesTheWire(t *testing.T) {
 	for code := Internal; int(code) < len(Codes); code++ {
 		want := Errorf(code, "what and why")
-		if got := ParseError(want.Error()); *got != *want || !errors.Is(got, &Error{Code: code}) {
+		if got := ParseError(want.Error()); *got != *want {
 			t.Errorf("%v came back as %v", want, got)
 		}
 	}

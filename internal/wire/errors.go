@@ -108,7 +108,7 @@ func (c Code) Info() CodeInfo {
 
 func (c Code) String() string { return c.Info().Name }
 
-// Error is a refusal with a code from the table.
+// Error is a refusal with a code from the table. errors.Is tells one Error from another with the same code.
 type Error struct {
 	Code Code
 	Text string // what and why; users' text is quoted with %q
@@ -120,12 +120,6 @@ func Errorf(code Code, format string, args ...any) *Error {
 }
 
 func (e *Error) Error() string { return e.Code.String() + " " + e.Text }
-
-// Is makes errors.Is compare by code.
-func (e *Error) Is(target error) bool {
-	other, ok := target.(*Error)
-	return ok && other.Code == e.Code
-}
 
 // Retryable reports whether the same request may succeed later.
 func (e *Error) Retryable() bool { return e.Code.Info().Retry }
