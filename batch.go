@@ -102,7 +102,10 @@ func (b *batch) command(floor, boot uint64) command {
 	case atomicBatch:
 		header.Flags = wire.Atomic
 	case requestBatch:
-		header.Flags = wire.Request
+		// Its caller waits for the reply. A large one's share of the window is worth having back at once.
+		if header.Flags = wire.Request; len(b.buffer.B) <= promptBytes {
+			header.Flags |= wire.Unhurried
+		}
 	case guaranteedBatch:
 	}
 	if b.firstBoot != boot {

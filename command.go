@@ -46,15 +46,32 @@ func interrupted(err error) bool {
 	return errors.Is(err, ErrDisconnected) || errors.Is(err, ErrClosing) || errors.Is(err, ErrNotLeader)
 }
 
-// query runs a command that changes nothing, and decodes its JSON answer.
-func (c *Client) query(ctx context.Context, into any, words ...string) error {
-	return c.persist(ctx, func(control *conn) error {
-		reply, err := control.call(ctx, wire.AppendCommand(nil, words...))
-		if err != nil {
-			return err
-		}
-		return decodeJSON(reply, into)
+// ask runs a command that changes nothing.
+func (c *Client) ask(ctx context.Context, words ...string) (reply wire.Reply, err error) {
+	err = c.persist(ctx, func(control *conn) error {
+		reply, err = control.call(ctx, encodeCommand(words...))
+		return err
 	})
+	return reply, err
+}
+
+// query is ask for an answer in JSON.
+func (c *Client) query(ctx context.Context, into any, words ...string) error {
+	reply, err := c.ask(ctx, words...)
+	if err != nil {
+		return err
+	}
+	return decodeJSON(reply, into)
+}
+
+// encodeCommand allocates once.
+func encodeCommand(words ...string) []byte {
+	const framingBytes = 16
+	size := framingBytes
+	for _, word := range words {
+		size += framingBytes + len(word)
+	}
+	return wire.AppendCommand(make([]byte, 0, size), words...)
 }
 
 // list runs a command such as LOG.LIST, page by page. convert returns an item and its name.
@@ -92,7 +109,7 @@ func (c *Client) executeForReply(ctx context.Context, words ...string) (wire.Rep
 	if err != nil {
 		return wire.Reply{}, err
 	}
-	reply, err := control.call(ctx, wire.AppendCommand(nil, words...))
+	reply, err := control.call(ctx, encodeCommand(words...))
 	switch {
 	case errors.Is(err, ErrDisconnected):
 		err = unknown(err)

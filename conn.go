@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/secure"
+	"github.com/sluicemq/sluice/internal/socket"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -30,7 +30,7 @@ type conn struct {
 	queued     bell
 	headroom   headroom
 
-	writeMu sync.Mutex // held across a write; taken before mu
+	writeMu sync.Mutex // held across a write; taken before mu and a settler's lock
 	vector  [][]byte
 	unsent  net.Buffers
 
@@ -62,6 +62,8 @@ type expectation struct {
 // mailbox keeps an answer for a caller. A nil one discards it.
 type mailbox chan wire.Reply
 
+var mailboxes = sync.Pool{New: func() any { return make(mailbox, 1) }}
+
 func (m mailbox) answer(reply wire.Reply) error {
 	if m != nil {
 		m <- reply
@@ -78,13 +80,16 @@ func dial(ctx context.Context, o *options, to entrance, producer string) (*conn,
 	if err != nil {
 		return nil, err
 	}
-	socket, err := o.openSocket(ctx, address)
+	opened, err := o.openSocket(ctx, address)
 	if err != nil {
 		return nil, markRefusal(err)
 	}
-	c := &conn{socket: socket, entrance: to, queued: newBell(), flows: map[int64]*flow{}}
+	c := &conn{socket: opened, entrance: to, queued: newBell(), flows: map[int64]*flow{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.goroutines.Go(func() { c.fail(c.readReplies()) })
+	c.goroutines.Go(func() {
+		c.fail(c.readReplies())
+		c.endFlows()
+	})
 	c.goroutines.Go(c.writeQueued)
 	var defaults *wire.QueueConfig
 	if o.queueDefaults != nil {
@@ -138,11 +143,29 @@ func (c *conn) send(bytes []byte, asker asker) {
 	c.queued.ring()
 }
 
+// sendNow is send for a caller that is about to wait. If the write cannot block, the caller makes it
+// itself, which saves waking the writer.
+func (c *conn) sendNow(bytes []byte, asker asker) {
+	c.mu.Lock()
+	idle := len(c.outbox) == 0 && len(c.expected) == 0 && c.blind-c.confirmed+int64(len(bytes)) <= promptBytes && c.writeMu.TryLock()
+	c.mu.Unlock()
+	if !idle {
+		c.send(bytes, asker)
+		return
+	}
+	defer c.writeMu.Unlock()
+	c.writeLocked([]command{{bytes, asker}})
+}
+
 // call sends a command and waits for its answer.
 func (c *conn) call(ctx context.Context, bytes []byte) (wire.Reply, error) {
-	box := make(mailbox, 1)
-	c.send(bytes, box)
-	return c.await(ctx, box)
+	box, _ := mailboxes.Get().(mailbox)
+	c.sendNow(bytes, box)
+	reply, err := c.await(ctx, box)
+	if reply.Type != 0 { // or else it may yet come
+		mailboxes.Put(box)
+	}
+	return reply, err
 }
 
 func (c *conn) await(ctx context.Context, box mailbox) (wire.Reply, error) {
@@ -173,6 +196,7 @@ func (c *conn) writeQueued() {
 			return
 		case <-c.queued:
 		}
+		c.writeMu.Lock() // before they are taken, so that sendNow cannot overtake them
 		c.mu.Lock()
 		commands, c.outbox = c.outbox, commands[:0]
 		c.mu.Unlock()
@@ -181,7 +205,8 @@ func (c *conn) writeQueued() {
 				commands[i].bytes = s.encode()
 			}
 		}
-		c.write(commands)
+		c.writeLocked(commands)
+		c.writeMu.Unlock()
 		clear(commands)
 	}
 }
@@ -190,6 +215,10 @@ func (c *conn) writeQueued() {
 func (c *conn) write(commands []command) {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
+	c.writeLocked(commands)
+}
+
+func (c *conn) writeLocked(commands []command) {
 	c.vector = c.vector[:0]
 	c.mu.Lock()
 	for _, command := range commands {
@@ -202,7 +231,7 @@ func (c *conn) write(commands []command) {
 	}
 	c.mu.Unlock()
 	c.unsent = c.vector
-	if err := secure.WriteBuffers(c.socket, &c.unsent); err != nil {
+	if err := socket.WriteBuffers(c.socket, &c.unsent); err != nil {
 		c.fail(err)
 	}
 }

@@ -72,7 +72,7 @@ func (c *Client) take(ctx context.Context, queue, options string, until time.Tim
 		return wire.Reply{}, err
 	}
 	wait := wire.Milliseconds(max(time.Until(until), 0))
-	reply, err := own.call(ctx, wire.AppendCommand(nil, "TAKE", strconv.FormatInt(wait, 10), options))
+	reply, err := own.call(ctx, encodeCommand("TAKE", strconv.FormatInt(wait, 10), options))
 	c.fetchers.giveBack(own, reply.Type != 0) // closing is the only way to call a wait off
 	return reply, err
 }

@@ -3,6 +3,8 @@ package sluice
 import (
 	"context"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -38,13 +40,14 @@ func (c *conn) openFlow(verb, options string) *flow {
 }
 
 func (f *flow) command(verb string, arguments ...string) []byte {
-	return wire.AppendCommand(nil, append([]string{verb, strconv.FormatInt(f.id, 10)}, arguments...)...)
+	return encodeCommand(append([]string{verb, strconv.FormatInt(f.id, 10)}, arguments...)...)
 }
 
 // awaitOpen returns the answer to openFlow. After an error the flow is closed.
 func (f *flow) awaitOpen(ctx context.Context) (wire.Reply, error) {
 	reply, err := f.conn.await(ctx, f.opened)
 	if err != nil {
+		f.finish(err)
 		f.close()
 	}
 	f.answer = reply
@@ -88,6 +91,16 @@ func (c *conn) flowOf(items []wire.Reply) *flow {
 	return c.flows[items[1].Number]
 }
 
+// endFlows follows the connection's end. No flow can open after it.
+func (c *conn) endFlows() {
+	c.mu.Lock()
+	flows := slices.Collect(maps.Values(c.flows))
+	c.mu.Unlock()
+	for _, f := range flows {
+		f.finish(c.err())
+	}
+}
+
 // finish makes next return err once the frames so far are taken.
 func (f *flow) finish(err error) {
 	f.mu.Lock()
@@ -112,10 +125,12 @@ func (f *flow) next(ctx context.Context) ([]byte, error) {
 		if frame, err := f.poll(); frame != nil || err != nil {
 			return frame, err
 		}
+		if ctx.Done() == nil {
+			<-f.arrived // cheaper than a select, which counts where each message wakes another subscription
+			continue
+		}
 		select {
 		case <-f.arrived:
-		case <-f.conn.life.Done():
-			f.finish(f.conn.err())
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -172,6 +187,7 @@ func (c *conn) follow(ctx context.Context, verb string, options any, take func(*
 func (f *flow) close() {
 	if f.forget() {
 		f.conn.send(f.command("FLOW.CLOSE"), mailbox(nil))
+		f.finish(ErrClosed)
 	}
 }
 

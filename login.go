@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/secure"
+	"github.com/sluicemq/sluice/internal/socket"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -67,11 +68,11 @@ func (o *options) currentToken(ctx context.Context) (string, error) {
 }
 
 func (o *options) openSocket(ctx context.Context, address string) (net.Conn, error) {
-	socket, err := o.dial(ctx, "tcp", address)
-	if err != nil || !o.secure {
-		return socket, err
+	opened, err := o.dial(ctx, "tcp", address)
+	if opened = socket.Wrap(opened); err != nil || !o.secure {
+		return opened, err
 	}
-	return secure.Client(ctx, socket, address, o.tls)
+	return secure.Client(ctx, opened, address, o.tls)
 }
 
 // refusedLogin marks a failure to connect that would come again with each attempt.

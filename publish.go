@@ -56,22 +56,22 @@ func (c *Client) Push(ctx context.Context, log string, payload []byte, attribute
 }
 
 func (c *Client) publishAndWait(ctx context.Context, m *Publication) (Ack, error) {
-	w, err := c.publisher.submit(ctx, guaranteedBatch, m)
+	w, err := c.publisher.submit(ctx, guaranteedBatch, m, false)
 	if err != nil {
 		return Ack{Offset: NoOffset}, err
 	}
 	return w.awaitOne(ctx)
 }
 
-// submit sends one message for a caller who will wait for its outcome.
-func (p *publisher) submit(ctx context.Context, kind batchKind, m *Publication) (*waiter, error) {
+// submit sends one message for a caller who will wait. alone is as for dispatchNow.
+func (p *publisher) submit(ctx context.Context, kind batchKind, m *Publication, alone bool) (*waiter, error) {
 	w := newWaiter(1)
 	p.mu.Lock()
 	if err := p.enqueue(ctx, kind, m, &w.claimant); err != nil {
 		p.mu.Unlock()
 		return nil, err
 	}
-	p.dispatchNow()
+	p.dispatchNow(alone)
 	return w, nil
 }
 
@@ -98,7 +98,7 @@ func (c *Client) PublishAtomic(ctx context.Context, messages ...Publication) ([]
 	b.buffer.B = append(b.buffer.B, records.B...)
 	p.charge(b, len(messages), len(records.B))
 	b.claim(&w.claimant, len(messages))
-	p.dispatchNow()
+	p.dispatchNow(false)
 	if err := w.await(ctx); err != nil {
 		return nil, err
 	}

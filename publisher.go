@@ -146,10 +146,11 @@ func (p *publisher) dispatch() {
 }
 
 // dispatchNow is dispatch for a caller that is about to wait. If the write cannot block, the
-// caller makes it itself, which saves waking the writer.
-func (p *publisher) dispatchNow() {
+// caller makes it itself, which saves waking the writer. While answers are due it leaves that to the
+// writer, which gathers the batches of many callers, unless it knows itself to be alone.
+func (p *publisher) dispatchNow(alone bool) {
 	if p.conn != nil && p.bytes <= promptBytes {
-		if answers, blind := p.conn.backlog(); answers == 0 && blind <= promptBytes && p.writeMu.TryLock() {
+		if answers, blind := p.conn.backlog(); (answers == 0 || alone) && blind <= promptBytes && p.writeMu.TryLock() {
 			p.writeQueue()
 			return
 		}

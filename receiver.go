@@ -95,8 +95,6 @@ func (c *Client) reopen(ctx context.Context, control *conn) error {
 	for r, f := range flows {
 		if _, err := f.awaitOpen(ctx); interrupted(err) || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
-		} else if err != nil {
-			f.finish(err)
 		}
 		r.mu.Lock()
 		if r.flow = f; r.stopped.Load() {

@@ -54,12 +54,12 @@ func (in *inbox) rename() string {
 
 // expect returns a new reply topic and where its first message will arrive. The topic is random, so
 // that whoever got one request cannot answer the others.
-func (in *inbox) expect() (string, chan Message) {
+func (in *inbox) expect() (replyTo string, reply chan Message, alone bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	replyTo, reply := in.topic+"/"+strconv.FormatUint(in.random.Uint64(), 36), make(chan Message, 1)
+	replyTo, reply = in.topic+"/"+strconv.FormatUint(in.random.Uint64(), 36), make(chan Message, 1)
 	in.waiting[replyTo] = reply
-	return replyTo, reply
+	return replyTo, reply, len(in.waiting) == 1
 }
 
 func (in *inbox) remove(replyTo string) chan Message {
@@ -98,9 +98,9 @@ func (c *Client) request(ctx context.Context, topic string, payload []byte, attr
 	if err != nil {
 		return Message{}, err
 	}
-	replyTo, reply := c.inbox.expect()
+	replyTo, reply, alone := c.inbox.expect()
 	defer c.inbox.remove(replyTo)
-	w, err := c.publisher.submit(ctx, requestBatch, &Publication{topic, payload, append(slices.Clip(attributes), ReplyTo(replyTo)), false})
+	w, err := c.publisher.submit(ctx, requestBatch, &Publication{topic, payload, append(slices.Clip(attributes), ReplyTo(replyTo)), false}, alone)
 	if err != nil {
 		return Message{}, err
 	}

@@ -127,7 +127,7 @@ func (p *publisher) flush(ctx context.Context) error {
 	w := newWaiter(1)
 	p.charge(b, 1, 0)
 	b.claim(&w.claimant, 1)
-	p.dispatchNow()
+	p.dispatchNow(false)
 	_, err := w.awaitOne(ctx)
 	return err
 }

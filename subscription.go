@@ -118,7 +118,7 @@ func (s *Subscription) deliver(f *flow, resumed bool) error {
 	defer turn.give()
 	m := Message{Offset: NoOffset, Interrupted: resumed}
 	for {
-		frame, err := f.next(s.life)
+		frame, err := f.next(context.Background()) // stopping closes the flow
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/sluicemq/sluice/internal/socket"
 )
 
 func listenHTTP(options Options, flepPort, usual string) ([]net.Listener, error) {
@@ -48,14 +50,14 @@ func listen(address string) ([]net.Listener, error) {
 	if both {
 		host = "127.0.0.1"
 	}
-	first, err := net.Listen("tcp", net.JoinHostPort(host, port))
+	first, err := socket.Listen(net.JoinHostPort(host, port))
 	if err != nil {
 		return nil, err
 	}
 	if !both {
 		return []net.Listener{first}, nil
 	}
-	second, err := net.Listen("tcp", net.JoinHostPort("::1", strconv.Itoa(first.Addr().(*net.TCPAddr).Port)))
+	second, err := socket.Listen(net.JoinHostPort("::1", strconv.Itoa(first.Addr().(*net.TCPAddr).Port)))
 	switch {
 	case err == nil:
 		return []net.Listener{first, second}, nil

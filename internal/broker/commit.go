@@ -17,7 +17,10 @@ func (b *Broker) commitLoop() {
 	p := &b.pipeline
 	b.mu.Lock()
 	for b.failure == nil {
-		if b.applyReady() || b.writeGroup(b.withSpace) {
+		if b.applyReady() {
+			continue
+		}
+		if b.gather(); b.writeGroup(b.withSpace) {
 			continue
 		}
 		if b.refusal != nil {
@@ -35,12 +38,30 @@ func (b *Broker) commitLoop() {
 	abandon(unanswered, cause)
 }
 
+// notePublisher comes before each batch. Publishers that take turns are a crowd. A new one may be the
+// same client's next request, so it counts only if it finds work under way.
+func (p *pipeline) notePublisher(by *Publisher) {
+	p.crowded = p.crowded || by != p.lastPublisher && (by.known || p.applying || len(p.steps) > 0)
+	p.lastPublisher, by.known = by, true
+}
+
+// gather lets a crowd's connections that are ready to run add to the group. Otherwise they would wait
+// behind the thread that sleeps on the disk, and with one processor each would get a sync of its own.
+func (b *Broker) gather() {
+	if p := &b.pipeline; p.crowded && b.journal.Waiting() {
+		p.crowded = false
+		b.mu.Unlock()
+		runtime.Gosched()
+		b.mu.Lock()
+	}
+}
+
 // standIn lets the caller do the sleeping committer's work for one change, if nothing else is under
 // way. That spares a lone publish two thread wake-ups, a fifth of its time. The caller holds mu, and
 // if the answer is yes, calls commitHere before it lets go.
 func (b *Broker) standIn() bool {
 	p := &b.pipeline
-	if !p.asleep || p.standIn || len(p.steps) > 0 {
+	if !p.asleep || p.standIn || p.crowded || len(p.steps) > 0 {
 		return false
 	}
 	p.standIn = true

@@ -28,16 +28,18 @@ type pipeline struct {
 	// entry that skips the journal.
 	durable, volatile entry
 
-	steps       []step
-	ready       []step // taken out by the committer, and its own
-	applying    bool   // it is working on those
-	asleep      bool   // it waits for work
-	previewed   bool   // a cut-through consumer was woken since a publisher last stood in
-	standIn     bool   // a publisher is doing its work
-	synced      uint64 // the journal's serial that is on disk
-	syncedIndex uint64 // and its last index then
-	commit      uint64 // the index that is committed; without replication, the highest there is
-	work        sync.Cond
+	steps         []step
+	ready         []step // taken out by the committer, and its own
+	applying      bool   // it is working on those
+	asleep        bool   // it waits for work
+	previewed     bool   // a cut-through consumer was woken since a publisher last stood in
+	standIn       bool   // a publisher is doing its work
+	crowded       bool   // since the committer last let publishers catch up
+	lastPublisher *Publisher
+	synced        uint64 // the journal's serial that is on disk
+	syncedIndex   uint64 // and its last index then
+	commit        uint64 // the index that is committed; without replication, the highest there is
+	work          sync.Cond
 
 	memoryBytes int64 // on their way into caches and memory-only sinks
 	active      load

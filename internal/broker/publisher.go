@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ type Publisher struct {
 	producer string
 	turn     *sync.Mutex // the producer's
 	fenced   atomic.Bool // by a newer connection
+	known    bool        // to the sequencer, whose lock covers it
 	// QueueDefaults are for the queues that its messages make. Set them before the first publish.
 	QueueDefaults QueueDefaults
 	// Permit, if set, can refuse a message by its topic and reply topic, which it borrows. A refused
@@ -25,25 +25,6 @@ type Publisher struct {
 	// PermitQueue, if set, can refuse the making of a queue from QueueDefaults. It must be quick and not
 	// call the broker.
 	PermitQueue func(wire.QueueConfig) error
-}
-
-// QueueDefaults are the settings of queues that are made by their first use. The zero value is the broker's own.
-type QueueDefaults wire.QueueConfig
-
-// Check refuses settings that no such queue could have.
-func (d QueueDefaults) Check() error {
-	if d.Temporary {
-		return wire.Errorf(wire.Invalid, "a queue that is made by its first use cannot be temporary")
-	}
-	return (&definition{Queue: new(d.For("(defaults)"))}).complete()
-}
-
-// For returns the settings of the queue with that name.
-func (d QueueDefaults) For(name string) wire.QueueConfig {
-	if d.Name = name; d.DeadLetter == name {
-		d.DeadLetter = "" // it cannot be its own
-	}
-	return wire.QueueConfig(d)
 }
 
 // Publish routes a batch, whose records it borrows until it returns. It may wait for room in the
@@ -80,28 +61,14 @@ func (p *Publisher) send(batch wire.Batch, done func([]byte, error)) error {
 	if err := b.route(plan, batch.Records, true); err != nil {
 		return err
 	}
-	var now int64
-	if done == nil && len(plan.targets)+len(plan.missing)+len(plan.keys) == 0 {
-		now = b.options.Now().UnixNano() // live only: the sequencer has nothing to decide
-	} else {
-		answer := step{done: done}
-		b.mu.Lock()
-		err := p.sequence(plan, batch, &answer)
-		now = b.overlay.time
-		// Live delivery comes before the sync and can block, so it rules out standing in.
-		here := err == nil && done != nil && plan.count == 1 && len(batch.Records) <= disk.BlockSize && len(plan.liveSets) == 0 && b.standIn()
-		answerNow := err == nil && b.submit(answer)
-		if here {
-			b.commitHere()
-		}
-		b.mu.Unlock()
-		if answerNow {
-			defer done(answer.outcomes, nil)
-		} else if err != nil && (done != nil || wire.CodeOf(err) != wire.Busy) {
-			return err
-		} else if err != nil {
-			b.counters.refused.Add(uint64(plan.count))
-		}
+	answer := step{done: done}
+	now, answerNow, err := p.submit(plan, batch, &answer)
+	if answerNow {
+		defer done(answer.outcomes, nil)
+	} else if err != nil && (done != nil || wire.CodeOf(err) != wire.Busy) {
+		return err
+	} else if err != nil {
+		b.counters.refused.Add(uint64(plan.count)) // a direct batch that the journal has no room for still goes live
 	}
 	b.counters.published.Add(uint64(plan.count))
 	b.counters.publishedBytes.Add(uint64(len(batch.Records)))
@@ -109,6 +76,28 @@ func (p *Publisher) send(batch wire.Batch, done func([]byte, error)) error {
 		b.deliverLive(plan, now, done == nil)
 	}
 	return nil
+}
+
+// submit has the sequencer decide what needs it, and returns the time to stamp the batch with. answerNow
+// is as for Broker.submit.
+func (p *Publisher) submit(plan *plan, batch wire.Batch, answer *step) (now int64, answerNow bool, err error) {
+	b := p.broker
+	if answer.done == nil && len(plan.targets)+len(plan.missing)+len(plan.keys) == 0 {
+		return b.options.Now().UnixNano(), false, nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pipeline.notePublisher(p)
+	err = p.sequence(plan, batch, answer)
+	if now = b.overlay.time; err != nil {
+		return now, false, err
+	}
+	// Live delivery comes before the sync and can block, so it rules out standing in.
+	lone := answer.done != nil && plan.count == 1 && len(batch.Records) <= disk.BlockSize && len(plan.liveSets) == 0
+	if lone && b.standIn() {
+		defer b.commitHere()
+	}
+	return now, b.submit(*answer), nil
 }
 
 // sequence decides every message of the batch, and leaves the entries for submit. It returns an
@@ -157,43 +146,6 @@ func (p *Publisher) sequence(plan *plan, batch wire.Batch, answer *step) error {
 		p.retire()
 	}
 	return nil
-}
-
-// makeMissing makes the sinks that the batch needs, and routes it again. A message whose sink cannot
-// be made is rejected with the reason.
-func (b *Broker) makeMissing(p *plan, records []byte, by *Publisher) (made []*target) {
-	refusals := map[string]*wire.Error{} // by topic
-	for _, name := range p.missing {
-		if b.overlay.targets[name] != nil || refusals[name.ownTopic()] != nil {
-			continue
-		}
-		d := name.implicit()
-		if d.Queue != nil {
-			*d.Queue = by.QueueDefaults.For(name.name)
-		}
-		if d.Queue != nil && by.PermitQueue != nil {
-			if err := by.PermitQueue(*d.Queue); err != nil {
-				refusals[name.ownTopic()] = wire.AsError(err)
-				continue
-			}
-		}
-		if full := b.space.refuse(0); full != nil {
-			refusals[name.ownTopic()] = full
-		} else if err := b.sequenceImplicit(d); err != nil {
-			refusals[name.ownTopic()] = wire.AsError(err)
-		} else {
-			made = append(made, b.overlay.targets[name])
-		}
-	}
-	_ = b.route(p, records, false)
-	for i := range p.spans {
-		if s := &p.spans[i]; s.err != nil && (s.err.Code == wire.NoLog || s.err.Code == wire.NoQueue) {
-			s.err = cmp.Or(refusals[string(s.topic())], s.err)
-		} else if s.err != nil && s.err.Code == wire.NoJob {
-			s.err = cmp.Or(refusals[jobSink.ownTopic()], s.err)
-		}
-	}
-	return made
 }
 
 // appendOutcomes encodes the verdicts, and joins neighbours that one outcome can cover.

@@ -165,6 +165,23 @@ func (b *Broker) Fetch(ctx context.Context, o wire.FetchOptions, maxBytes int) (
 	return frame, consumer.Holder(), err
 }
 
+// FetchReady is Fetch for what is at hand. Where that would wait for anything, or fail, it returns nil.
+func (b *Broker) FetchReady(o wire.FetchOptions, maxBytes int) (frame *buffer.Buffer, holder uint64) {
+	q, err := b.queue(o.Queue)
+	if err != nil {
+		return nil, 0
+	}
+	consumer, err := q.Fetch(o, func() {})
+	if err != nil {
+		return nil, 0
+	}
+	defer consumer.Close()
+	if size := consumer.Upcoming(); size <= buffer.LargeBytes && !b.budgets.OutputFull() {
+		frame, _ = b.pass(size, func() (*buffer.Buffer, error) { return consumer.Next(maxBytes) })
+	}
+	return frame, consumer.Holder()
+}
+
 // Settle obeys verdicts on a queue's deliveries, which it borrows until it returns. The consumers'
 // windows open at once. done is called once the verdicts are durable, with the number of deliveries
 // that were no longer held. It may be called before Settle returns, and must not block.

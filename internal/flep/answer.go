@@ -106,11 +106,9 @@ func (c *connection) refuse(err error) {
 }
 
 // flushAnswers hands the collected answers to the outbox, and waits if the client is far behind.
-func (c *connection) flushAnswers() { c.flushAnswersBy((*outbox.Outbox).Answer) }
-
-func (c *connection) flushAnswersBy(send func(*outbox.Outbox, *buffer.Buffer)) {
+func (c *connection) flushAnswers() {
 	if c.answers != nil {
-		send(c.out, c.answers)
+		c.out.Answer(c.answers)
 		c.answers = nil
 		c.awaitRoom()
 	}

@@ -118,10 +118,15 @@ func (c *connection) submit(batch publishes, flags wire.BatchFlags, render func(
 func (c *connection) publishBatch(batch wire.Batch, answerBytes int, render func(dst, outcomes []byte, err error) []byte) {
 	publisher, err := c.readyPublisher()
 	slot := c.reserve()
+	unhurried := batch.Flags&wire.Unhurried != 0
 	done := func(outcomes []byte, err error) {
 		answer := buffer.Get(answerBytes)
 		answer.B = render(answer.B, outcomes, err)
-		slot.Fill(answer)
+		if unhurried && err == nil && wire.AllAccepted(outcomes) {
+			slot.FillUnhurried(answer)
+		} else {
+			slot.Fill(answer)
+		}
 	}
 	if err != nil {
 		done(nil, err)

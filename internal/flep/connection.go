@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/node"
 	"github.com/sluicemq/sluice/internal/outbox"
+	"github.com/sluicemq/sluice/internal/socket"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -87,27 +88,27 @@ type connection struct {
 	lingering  bool
 }
 
-func newConnection(s *Server, socket net.Conn, id int64) *connection {
+func newConnection(s *Server, conn net.Conn, id int64) *connection {
+	conn = socket.Wrap(conn)
 	ctx, cancel := context.WithCancel(s.closing)
 	c := &connection{
-		server: s, socket: socket, id: id, ctx: ctx, cancel: cancel,
-		in:     input{socket: socket, patience: s.options.TransferTimeout, readBytes: minReadBytes},
+		server: s, socket: conn, id: id, ctx: ctx, cancel: cancel,
+		in:     input{socket: conn, patience: s.options.TransferTimeout, readBytes: minReadBytes},
 		parser: parser{maxBytes: s.batchBytes + envelopeBytes},
 	}
 	c.reading, c.endReading = context.WithCancel(ctx)
 	c.in.account = s.memory.Intake.Open(c.interruptRead)
-	c.in.readIdle = idleReader(&c.in)
+	c.in.bare, _ = conn.(*socket.Conn)
 	c.flows.emptied = make(chan struct{}, 1)
-	c.out = outbox.New(socket, outbox.Options{
+	c.out = outbox.New(conn, outbox.Options{
 		Memory:       s.memory,
 		WriteTimeout: s.options.TransferTimeout,
-		TryWrite:     tryWriter(socket),
 		Abort: func(cause error) {
 			if !errors.Is(cause, io.ErrClosedPipe) {
 				c.debug("connection cut off", cause)
 			}
 			cancel()
-			socket.Close()
+			conn.Close()
 		},
 	})
 	return c
@@ -192,7 +193,7 @@ func (c *connection) runFrames() error {
 		if used == 0 {
 			return err
 		}
-		c.in.start += used
+		c.in.use(used)
 		if !c.parser.skipping() {
 			c.frameBegan = time.Time{}
 		}
@@ -226,7 +227,7 @@ func (c *connection) readMore() error {
 	if err := c.setReadDeadline(deadline); err != nil {
 		return err
 	}
-	switch err := c.in.read(); {
+	switch err := c.in.read(c.parser.needed); {
 	case err == nil:
 		return nil
 	case c.ctx.Err() != nil:

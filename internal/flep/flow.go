@@ -104,7 +104,7 @@ func (c *connection) openFlow(id, window int64, format format, open func(wake fu
 	}
 	c.flows.byID[id] = f
 	c.flows.mu.Unlock()
-	c.flushAnswersBy((*outbox.Outbox).AnswerAhead)
+	c.flushAnswers()
 	f.stream.Start(f)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/memory"
+	"github.com/sluicemq/sluice/internal/socket"
 )
 
 const (
@@ -21,11 +22,12 @@ type input struct {
 	socket   net.Conn
 	account  *memory.Account
 	patience time.Duration // for memory
-	readIdle func() error
+	bare     *socket.Conn  // the socket, unless it has a layer such as TLS
 
 	buffer    *buffer.Buffer // nil while idle
 	start     int            // of the unparsed bytes
 	readBytes int            // the buffer size that recent reads call for
+	proven    int            // the largest frame that has arrived whole
 }
 
 func (in *input) unparsed() []byte {
@@ -35,26 +37,39 @@ func (in *input) unparsed() []byte {
 	return in.buffer.B[in.start:]
 }
 
+// use passes over a frame.
+func (in *input) use(size int) { in.start, in.proven = in.start+size, max(in.proven, size) }
+
 func (in *input) space() []byte { return in.buffer.B[len(in.buffer.B):cap(in.buffer.B)] }
 
-// read waits for more bytes. makeRoom comes first.
-func (in *input) read() error {
+// read waits for more bytes. makeRoom comes first, with the same needed.
+func (in *input) read(needed int) error {
 	if in.buffer == nil {
-		if in.account.Finished(); in.readIdle != nil {
-			return in.readIdle()
+		if in.account.Finished(); in.bare != nil {
+			return in.received(in.bare.ReadLent(in))
 		}
 		in.acquire(minReadBytes)
 	}
-	space := in.space()
-	size, err := in.account.Read(len(in.unparsed()) > 0, func() (int, error) { return in.socket.Read(space[:min(len(space), maxReadBytes)]) })
+	space, held, most := in.space(), len(in.unparsed()), maxReadBytes
+	if needed > max(maxReadBytes, held) {
+		most = min(most, needed-held+minReadBytes) // what is read of the next frame must be moved
+	}
+	return in.received(in.account.Read(held > 0, func() (int, error) { return in.socket.Read(space[:min(len(space), most)]) }))
+}
+
+// Lend implements socket.Lender.
+func (in *input) Lend() []byte {
+	in.acquire(in.readBytes)
+	return in.space()
+}
+
+// Reclaim implements socket.Lender.
+func (in *input) Reclaim() { in.release() }
+
+func (in *input) received(size int, err error) error {
 	if size == 0 {
 		return err
 	}
-	in.received(size)
-	return nil
-}
-
-func (in *input) received(size int) {
 	filled := size == len(in.space())
 	in.buffer.B = in.buffer.B[:len(in.buffer.B)+size]
 	if filled && cap(in.buffer.B) >= in.readBytes {
@@ -62,6 +77,7 @@ func (in *input) received(size int) {
 	} else if !filled && len(in.buffer.B) < in.readBytes/8 {
 		in.readBytes = max(in.readBytes/2, minReadBytes)
 	}
+	return nil
 }
 
 // makeRoom readies the buffer for a read, which invalidates parsed frames. The unfinished frame is
@@ -80,6 +96,8 @@ func (in *input) makeRoom(ctx context.Context, needed, most int) error {
 	}
 	size := cap(in.buffer.B)
 	switch {
+	case needed > maxReadBytes && in.start+needed > size && needed <= min(2*in.proven, most) && in.account.TakeSpare(buffer.Capacity(needed+minReadBytes)):
+		in.moveTo(needed + minReadBytes) // a client that does send such frames is spared the steps
 	case held == size:
 		return in.grow(ctx, needed, most)
 	case (size < in.readBytes || size > maxReadBytes && in.start > 0) && held < in.readBytes && in.account.TakeSpare(in.readBytes):

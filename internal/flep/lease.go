@@ -23,10 +23,9 @@ type lease struct {
 	render func(holder uint64, frame []byte) *buffer.Buffer
 }
 
-// startLease returns the work that fills slot, to be run in the background. Its wait ends with the
-// input, since a client that has closed looks like one that has only shut its sending side.
+// startLease follows leaseAtOnce, and returns the work that fills slot in the background. Its wait ends
+// with the input, since a client that has closed looks like one that has only shut its sending side.
 func (c *connection) startLease(l lease, slot *outbox.Slot) (work func()) {
-	l.options.Name = c.consumerName(l.options.Name)
 	if c.hurryFetches == nil {
 		c.fetching, c.hurryFetches = context.WithCancel(c.reading)
 	}
@@ -50,17 +49,39 @@ func (c *connection) startLease(l lease, slot *outbox.Slot) (work func()) {
 			slot.Fill(l.render(holder, nil))
 			c.leases.Done()
 		default:
-			held := wire.SettlementsOf(holder, frame.B, wire.Done)
-			slot.FillThen(l.render(holder, frame.B), c.onceReceived(func(received bool) {
-				defer c.leases.Done()
-				if !received {
-					c.settleAll(l.options.Queue, held, wire.Release)
-				} else if l.automatic {
-					c.settleAll(l.options.Queue, held, wire.Done)
-				}
-			}))
+			slot.FillThen(c.answerLease(&l, holder, frame.B))
 		}
 	}
+}
+
+// leaseAtOnce answers if messages are at hand, which saves the background's goroutine and contexts.
+func (c *connection) leaseAtOnce(l *lease) bool {
+	l.options.Name = c.consumerName(l.options.Name)
+	c.flushAnswers()
+	if c.awaitRoom(); c.ending != nil {
+		return false
+	}
+	frame, holder := c.broker.FetchReady(l.options, c.server.memory.PageBytes(c.server.memory.Answers))
+	if frame == nil {
+		return false
+	}
+	defer frame.Release()
+	c.leases.Add(1)
+	c.out.AnswerThen(c.answerLease(l, holder, frame.B))
+	return true
+}
+
+// answerLease returns the answer for a frame, which it borrows, and what ends the lease after the write.
+func (c *connection) answerLease(l *lease, holder uint64, frame []byte) (answer *buffer.Buffer, then func(written bool)) {
+	queue, automatic, held := l.options.Queue, l.automatic, wire.SettlementsOf(holder, frame, wire.Done)
+	return l.render(holder, frame), c.onceReceived(func(received bool) {
+		defer c.leases.Done()
+		if !received {
+			c.settleAll(queue, held, wire.Release)
+		} else if automatic {
+			c.settleAll(queue, held, wire.Done)
+		}
+	})
 }
 
 // onceReceived returns what to call after a write, so that then hears whether the client got it, as

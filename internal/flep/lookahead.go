@@ -60,7 +60,7 @@ func (c *connection) lookAhead() *lookAhead {
 			}
 		}}
 		ahead.changed.L = &ahead.mu
-		c.in.socket, c.in.readIdle = ahead, nil
+		c.in.socket, c.in.bare = ahead, nil
 	}
 	return ahead
 }

@@ -91,7 +91,9 @@ func (c *connection) fetchQueue(args *arguments) error {
 		}
 		return prepend(answer, appendArray(nil, count))
 	}
-	c.runWaiting(l.wait, c.startLease(l, c.reserve()))
+	if !c.leaseAtOnce(&l) {
+		c.runWaiting(l.wait, c.startLease(l, c.reserve()))
+	}
 	return nil
 }
 

@@ -91,11 +91,12 @@ func (c *connection) take(args *arguments) error {
 	if err := c.useSessionQueue(l.options.Queue); err != nil {
 		return err
 	}
+	if c.leaseAtOnce(&l) {
+		return nil
+	}
 	if end := time.Now().Add(l.wait); end.After(s.takesUntil) {
 		s.takesUntil = end
 	}
-	c.flushAnswers()
-	c.awaitRoom()
 	l.running = &s.takes
 	go c.startLease(l, c.out.ReserveAside())()
 	return nil

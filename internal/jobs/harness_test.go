@@ -35,8 +35,9 @@ type rig struct {
 	address [portCount]string
 	udpAt   string
 
-	withdrawn chan struct{}
-	sessions  atomic.Int64
+	life     context.Context // of all sessions
+	withdraw func()
+	sessions atomic.Int64
 	// syncs is held to stall the disk.
 	syncs sync.RWMutex
 
@@ -48,9 +49,9 @@ type testSession struct {
 	rig *rig
 }
 
-func (s testSession) Done() <-chan struct{} { return s.rig.withdrawn }
-func (s testSession) Err() error            { return errClosing }
-func (s testSession) Close()                { s.rig.sessions.Add(-1) }
+func (s testSession) AfterEnd(f func()) func() bool { return context.AfterFunc(s.rig.life, f) }
+func (s testSession) Err() error                    { return errClosing }
+func (s testSession) Close()                        { s.rig.sessions.Add(-1) }
 
 func (testSession) TrackJobPort(string, string, func() node.Figures) {}
 
@@ -64,7 +65,8 @@ func must[T any](value T, err error) T {
 // newRig checks at the end that no session is open, and no memory charged.
 func newRig(t *testing.T, options Options) *rig {
 	t.Parallel()
-	r := &rig{t: t, withdrawn: make(chan struct{})}
+	r := &rig{t: t}
+	r.life, r.withdraw = context.WithCancel(context.Background())
 	r.broker = must(broker.Open(broker.Options{Disk: stallingDisk{disk.NewMemory(1 << 30), &r.syncs}}))
 	options.Open = func() (Session, error) {
 		r.sessions.Add(1)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/sluicemq/sluice/internal/socket"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -21,6 +22,7 @@ func (p *peer) serveLine(take func(line []byte, err error) (answer []byte)) {
 		return // as a check of the port does, the peer left without a word
 	}
 	if answer := take(line, err); answer != nil {
+		socket.Cork(p.socket)
 		_ = p.write(answer) // many programs do not wait for it
 	}
 }

@@ -44,13 +44,7 @@ func (s *Server) serve(closing context.Context, port Port, socket net.Conn) {
 	}
 	defer p.session.Close()
 	p.session.TrackJobPort(port.protocol(), socket.RemoteAddr().String(), p.figures)
-	go func() {
-		select {
-		case <-p.session.Done():
-			end(p.session.Err())
-		case <-ctx.Done():
-		}
-	}()
+	defer p.session.AfterEnd(func() { end(p.session.Err()) })()
 	switch port {
 	case WebSocket:
 		p.serveBrowser()

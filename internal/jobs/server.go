@@ -19,6 +19,7 @@ import (
 	peerport "github.com/sluicemq/sluice/internal/peer"
 	"github.com/sluicemq/sluice/internal/retry"
 	"github.com/sluicemq/sluice/internal/secure"
+	"github.com/sluicemq/sluice/internal/stack"
 	"github.com/sluicemq/sluice/internal/wire"
 	"github.com/sluicemq/sluice/internal/ws"
 )
@@ -29,8 +30,8 @@ type Session interface {
 	WatchJob(id string, wake func()) (broker.Flow, error)
 	NewQuestionID() (uint64, error)
 	TrackJobPort(protocol, remote string, figures func() node.Figures)
-	// Done is closed when the session is withdrawn, and Err then says why.
-	Done() <-chan struct{}
+	// AfterEnd calls f once the session is withdrawn, and Err then says why.
+	AfterEnd(f func()) (stop func() bool)
 	Err() error
 	Close()
 }
@@ -193,6 +194,7 @@ func (s *Server) admit(port Port, socket net.Conn) error {
 		crew = &s.watching
 	}
 	crew.running.Go(func() {
+		stack.Grow()
 		s.serve(crew.context, port, socket)
 		s.doors[port].Leave(cost)
 		s.mu.Lock()

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/job"
@@ -148,6 +148,6 @@ func (p *peer) deliver(answer []byte) error {
 
 // reachable is false once a write, or TCP's keepalive, has found that the peer is gone.
 func (p *peer) reachable() bool {
-	_, isTCP := p.socket.(*net.TCPConn) // on others an empty write may wait, or mean something
+	_, isTCP := p.socket.(syscall.Conn) // on others an empty write may wait, or mean something
 	return !isTCP || p.write(nil) == nil
 }

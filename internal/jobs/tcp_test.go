@@ -210,7 +210,7 @@ func TestWithdrawnSessionsEndTheirConnections(t *testing.T) {
 	r.send(ZeroMQ, "")
 	r.send(TCP, `{"_uuid":"j","_question":{},"timeout":3600}`+"\n")
 	r.await("the question", func() bool { return r.Stats().Questions == 1 })
-	close(r.withdrawn)
+	r.withdraw()
 	r.await("the connections to end", func() bool { return r.Stats().Connections == 0 })
 }
 

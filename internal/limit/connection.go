@@ -21,6 +21,9 @@ const (
 	FlowsPerConnection = 10_000
 	ClientNameBytes    = 250
 
+	// HeldAnswers to unhurried batches go out together, or fewer after HoldTime.
+	HeldAnswers = 8
+	HoldTime    = 20 * time.Millisecond
 	// PendingAnswers and PendingAnswerBytes bound what a connection may owe its client before it
 	// stops reading. Redis libraries send a whole pipeline before they read, hence the room.
 	PendingAnswers     = 4_096

@@ -99,12 +99,17 @@ func (n *Node) Trusted(ctx context.Context, namespace string) (*Session, error) 
 // JobSession returns a session in the default namespace that needs no login. It can report to and
 // watch a job whose id it knows, and nothing else.
 func (n *Node) JobSession(ctx context.Context) (*Session, error) {
-	s, err := n.admit(ctx, Login{}, identity{kind: trusted, grants: []wire.Grant{
-		{Right: wire.RightPublish, Pattern: wire.JobPrefix + ">", Namespace: wire.DefaultNamespace},
-		{Right: wire.RightSubscribe, Pattern: wire.JobPrefix + ">", Namespace: wire.DefaultNamespace},
-	}})
+	s, err := n.admit(ctx, Login{}, identity{kind: trusted, grants: jobGrants})
 	return entered(ctx, s, err)
 }
+
+var (
+	jobGrants = []wire.Grant{
+		{Right: wire.RightPublish, Pattern: wire.JobPrefix + ">", Namespace: wire.DefaultNamespace},
+		{Right: wire.RightSubscribe, Pattern: wire.JobPrefix + ">", Namespace: wire.DefaultNamespace},
+	}
+	jobRights = access.Compile(jobGrants, wire.DefaultNamespace) // once, since each report may open a session
+)
 
 func (n *Node) knowsUsers() bool {
 	n.mu.Lock()

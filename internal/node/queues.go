@@ -153,6 +153,14 @@ func (s *Session) Fetch(ctx context.Context, o wire.FetchOptions, maxBytes int) 
 	return nil, 0, withdrawn
 }
 
+// FetchReady needs consume. In a cluster nothing is at hand, since each read waits for other nodes.
+func (s *Session) FetchReady(o wire.FetchOptions, maxBytes int) (frame *buffer.Buffer, holder uint64) {
+	if s.place != nil || s.needConsume("queue", o.Queue) != nil {
+		return nil, 0
+	}
+	return s.broker.FetchReady(o, maxBytes)
+}
+
 // Settle needs consume, and the holder of each delivery, which is random and told only to its consumer.
 // So a session that has ended may still give back what it held.
 func (s *Session) Settle(name string, settlements []wire.Settlement, done func(stale uint64, err error)) {

@@ -143,6 +143,8 @@ func (s *Session) rightsIn(namespace string) (*access.Rights, error) {
 		return nil, errLoginNeeded
 	case s.kind != loggedIn && slices.Equal(s.grants, operatorGrants):
 		return operatorRights, nil
+	case s.kind != loggedIn && namespace == wire.DefaultNamespace && slices.Equal(s.grants, jobGrants):
+		return jobRights, nil
 	case s.kind != loggedIn:
 		return access.Compile(s.grants, namespace), nil
 	case user == nil || user.Secret.Epoch != s.epoch:

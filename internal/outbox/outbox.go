@@ -5,10 +5,8 @@ package outbox
 import (
 	"io"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/memory"
 	"github.com/sluicemq/sluice/internal/wire"
@@ -16,11 +14,6 @@ import (
 
 // assuredBytes of answers may be pending however short the process is of memory.
 const assuredBytes = 16 << 10
-
-// lastFilled is the id of the outbox whose slot was filled last. One goroutine, the broker's commit,
-// fills the slots of all connections. It can spare the time to write for a client that is alone, but
-// writing for a crowd would delay the next sync.
-var lastFilled, lastID atomic.Uint64
 
 // Options configure an Outbox.
 type Options struct {
@@ -34,9 +27,13 @@ type Options struct {
 	// Abort is called once, when the outbox fails or closes. It must make a write in progress
 	// return, as closing a socket does.
 	Abort func(cause error)
-	// TryWrite, if set, writes what the peer takes without waiting, and returns how much that was.
-	// It never overlaps another write.
-	TryWrite func(b []byte) int
+}
+
+// An Eager peer can be written to by any goroutine that has a small answer ready.
+type Eager interface {
+	// TryWrite writes what the peer takes without waiting, and returns how much that was. It never
+	// overlaps another write.
+	TryWrite(b []byte) int
 }
 
 // Outbox is the sending side of a connection. The connection's reader owns it and ends with Close;
@@ -45,6 +42,7 @@ type Options struct {
 type Outbox struct {
 	id      uint64
 	peer    io.Writer
+	eager   Eager // the peer, or nil
 	options Options
 	run     func() // the writer, bound once so that starting it allocates nothing
 	output  Output // the writer's own
@@ -62,6 +60,9 @@ type Outbox struct {
 	owedSlots   int    // slots of any kind, until written
 	beat        []byte
 	probe       bool
+	held        int  // answers for which no writer was started
+	holding     bool // holdTimer runs
+	holdTimer   *time.Timer
 
 	streams map[*Stream]struct{}
 	ready   []*Stream
@@ -78,96 +79,11 @@ type Outbox struct {
 // New returns an outbox that writes to peer.
 func New(peer io.Writer, options Options) *Outbox {
 	o := &Outbox{id: lastID.Add(1), peer: peer, options: options}
+	o.eager, _ = peer.(Eager)
 	o.changed.L = &o.mu
 	o.run = o.write
 	options.Memory.Watch(o)
 	return o
-}
-
-// A Slot is the place of an answer that is not known yet.
-type Slot struct {
-	outbox *Outbox
-	next   *Slot
-	filled bool
-	aside  bool
-	answer *buffer.Buffer
-	then   func(written bool)
-	opens  *Stream // in place of an answer: the stream that may start here
-}
-
-// Answer sends answer, which is handed over, after all earlier answers.
-func (o *Outbox) Answer(answer *buffer.Buffer) { o.Reserve().fill(answer, true, nil) }
-
-// AnswerAhead is Answer for one that a stream is about to follow, so that they can share a write.
-func (o *Outbox) AnswerAhead(answer *buffer.Buffer) { o.Reserve().fill(answer, false, nil) }
-
-// Reserve takes the next place in the order of answers. The slot must be filled exactly once.
-func (o *Outbox) Reserve() *Slot {
-	slot := &Slot{outbox: o}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.unfilled++
-	o.enqueue(slot)
-	return slot
-}
-
-// ReserveAside is Reserve for a slot that AwaitFilled does not wait for. The caller bounds their number.
-func (o *Outbox) ReserveAside() *Slot {
-	slot := &Slot{outbox: o, aside: true}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.enqueue(slot)
-	return slot
-}
-
-func (o *Outbox) enqueue(slot *Slot) {
-	if o.err != nil {
-		return
-	}
-	if o.last == nil {
-		o.first = slot
-	} else {
-		o.last.next = slot
-	}
-	o.last = slot
-	o.owedSlots++
-}
-
-// Fill completes the slot with answer, which is handed over. It never blocks.
-func (s *Slot) Fill(answer *buffer.Buffer) {
-	s.fill(answer, lastFilled.Swap(s.outbox.id) == s.outbox.id, nil)
-}
-
-// FillThen is Fill, and calls then as Output.Then does. If the outbox fails first, whoever finds
-// that out makes the call.
-func (s *Slot) FillThen(answer *buffer.Buffer, then func(written bool)) {
-	if !s.fill(answer, false, then) {
-		then(false)
-	}
-}
-
-func (s *Slot) fill(answer *buffer.Buffer, mayWrite bool, then func(bool)) (taken bool) {
-	o := s.outbox
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if !s.aside {
-		o.unfilled--
-	}
-	if o.err != nil {
-		answer.Release()
-		return false
-	}
-	defer o.changed.Broadcast()
-	if mayWrite && o.sendAtOnce(s, answer) {
-		return true
-	}
-	s.answer, s.filled, s.then = answer, true, then
-	o.owedBytes += cap(answer.B)
-	o.owe(chargeFor(answer), 1)
-	if o.first == s {
-		o.startWriter()
-	}
-	return true
 }
 
 // Beat sends a keepalive ahead of the answers that are not known yet. Beats that the peer is too

@@ -259,15 +259,49 @@ func TestReaderWaitsForRoom(t *testing.T) {
 	})
 }
 
+// A narrowPeer takes three bytes without waiting.
+type narrowPeer struct{ strings.Builder }
+
+func (p *narrowPeer) TryWrite(b []byte) int {
+	n, _ := p.Write(b[:min(len(b), 3)])
+	return n
+}
+
+func TestUnhurriedAnswersWaitForCompanyButNotForLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var peer narrowPeer
+		o := outbox.New(&peer, outbox.Options{Memory: memory.Divide(limit.MinMemory, 0, 0), WriteTimeout: writeTimeout, Abort: func(error) {}})
+		defer o.Close()
+		expect := func(want string) {
+			t.Helper()
+			synctest.Wait()
+			if o.AwaitQuiet(time.Minute); peer.String() != want {
+				t.Fatalf("got %q, want %q", peer.String(), want)
+			}
+			peer.Reset()
+		}
+		o.Reserve().FillUnhurried(text("a"))
+		expect("")
+		o.Answer(text("b"))
+		expect("ab")
+		for range 2 {
+			o.Reserve().FillUnhurried(text("c"))
+			o.AwaitFilled()
+			time.Sleep(limit.HoldTime)
+			expect("c")
+		}
+		for range limit.HeldAnswers {
+			o.Reserve().FillUnhurried(text("d"))
+		}
+		expect(strings.Repeat("d", limit.HeldAnswers))
+	})
+}
+
 func TestAnswerThatIsPartlyWrittenAtOnceStaysWhole(t *testing.T) {
-	var peer strings.Builder
+	var peer narrowPeer
 	o := outbox.New(&peer, outbox.Options{
 		Memory:       memory.Divide(limit.MinMemory, 0, 0),
 		WriteTimeout: writeTimeout, Abort: func(error) {},
-		TryWrite: func(b []byte) int {
-			n, _ := peer.Write(b[:min(len(b), 3)])
-			return n
-		},
 	})
 	defer o.Close()
 	o.Answer(text("one"))

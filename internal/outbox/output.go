@@ -6,7 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/memory"
-	"github.com/sluicemq/sluice/internal/secure"
+	"github.com/sluicemq/sluice/internal/socket"
 )
 
 // copyBytes is the size up to which copying a piece is cheaper than giving it an iovec, or on a
@@ -117,7 +117,7 @@ func (out *Output) writeTo(peer io.Writer) error {
 		out.vector = append(out.vector, piece.B)
 	}
 	out.unwritten = out.vector
-	return secure.WriteBuffers(peer, &out.unwritten)
+	return socket.WriteBuffers(peer, &out.unwritten)
 }
 
 func (out *Output) reset() {

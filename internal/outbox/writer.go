@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/memory"
+	"github.com/sluicemq/sluice/internal/stack"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -17,8 +18,6 @@ const (
 	leanRoundBytes = 32 << 10
 	// steppedBytes is more than a round holds, unless it has a large message.
 	steppedBytes = 4 * roundBytes
-	// spareTurns are given while a round is small, so that a short stream and its end take one write.
-	spareTurns = 2
 )
 
 func (o *Outbox) hasWork() bool {
@@ -35,10 +34,10 @@ func (o *Outbox) startWriter() {
 // sendAtOnce writes a lone small answer from the caller's goroutine, which saves about 10 µs over
 // starting the writer. If it returns false, answer holds what is still to be written.
 func (o *Outbox) sendAtOnce(slot *Slot, answer *buffer.Buffer) bool {
-	if o.options.TryWrite == nil || o.running || o.first != slot || o.last != slot || len(answer.B) > copyBytes {
+	if o.eager == nil || o.running || o.first != slot || o.last != slot || len(answer.B) > copyBytes {
 		return false
 	}
-	if sent := o.options.TryWrite(answer.B); sent < len(answer.B) {
+	if sent := o.eager.TryWrite(answer.B); sent < len(answer.B) {
 		answer.B = answer.B[:copy(answer.B, answer.B[sent:])]
 		return false
 	}
@@ -51,6 +50,7 @@ func (o *Outbox) sendAtOnce(slot *Slot, answer *buffer.Buffer) bool {
 // write is the writer goroutine. A round takes answers before it pulls streams, so that nothing
 // pulled before a Stop can follow an answer queued after it.
 func (o *Outbox) write() {
+	stack.Grow()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for o.hasWork() {
@@ -74,6 +74,7 @@ func (o *Outbox) write() {
 }
 
 func (o *Outbox) takeAnswers() (slots, owedBytes int, owed charge) {
+	o.held = 0
 	for o.first != nil && o.first.filled && o.output.size < roundBytes {
 		slot := o.first
 		if o.first, slot.next = slot.next, nil; o.first == nil {
@@ -106,10 +107,7 @@ func (o *Outbox) pullStreams() error {
 		share = leanRoundBytes
 	}
 	full := o.output.size + share
-	for turns := len(o.ready); o.err == nil && o.output.size < full; turns-- {
-		if len(o.ready) == 0 || turns <= 0 && (turns == -spareTurns || o.output.size > copyBytes) {
-			break
-		}
+	for turns := len(o.ready); turns > 0 && o.err == nil && o.output.size < full; turns-- {
 		if o.output.size > 0 && o.options.Memory.OutputFull() {
 			break // a pull may wait, and what the round holds must not wait with it
 		}

@@ -5,7 +5,6 @@ package secure
 import (
 	"cmp"
 	"crypto/tls"
-	"io"
 	"net"
 	"sync"
 	"time"
@@ -154,16 +153,6 @@ func (c *Conn) Close() error {
 		c.writeMu.Unlock()
 	}
 	return c.socket.Close()
-}
-
-// WriteBuffers writes pieces in as few system calls as peer allows. It borrows them, and uses up the list.
-func WriteBuffers(peer io.Writer, pieces *net.Buffers) error {
-	// net.Buffers gathers only on a bare socket. TLS and a WebSocket do it themselves.
-	if gathering, ok := peer.(interface{ WriteBuffers(net.Buffers) error }); ok {
-		return gathering.WriteBuffers(*pieces)
-	}
-	_, err := pieces.WriteTo(peer)
-	return err
 }
 
 // ClientName returns the common name of the verified certificate that the peer of conn has shown, or "".

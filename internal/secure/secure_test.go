@@ -90,7 +90,7 @@ func TestPiecesShareRecordsAndSystemCalls(t *testing.T) {
 	go func() { got <- must(io.ReadAll(server)) }()
 	below.writes.Store(0)
 	below.bytes.Store(0)
-	check(WriteBuffers(client, &pieces))
+	check(client.WriteBuffers(pieces))
 	const overhead = 22 // of a TLS 1.3 record
 	records := (len(want) + recordBytes - 1) / recordBytes
 	if sent, writes := int(below.bytes.Load()), int(below.writes.Load()); sent != len(want)+records*overhead || writes > records/7+1 {

@@ -26,6 +26,9 @@ func (w *writer) Write(frames []byte) (int, error) {
 	return w.socket.WriteFrames(frames)
 }
 
+// TryWrite implements outbox.Eager.
+func (w *writer) TryWrite(frames []byte) int { return w.socket.TryWriteFrames(frames) }
+
 // WriteInSteps implements outbox.Stepper.
 func (w *writer) WriteInSteps(frames []byte, progress func()) error {
 	w.setSize(len(frames))

@@ -24,8 +24,10 @@ const (
 	// Resent marks a batch that was first sent to an earlier run of the broker. That run may have
 	// delivered it live and then lost it, so it is not delivered live again.
 	Resent
+	// Unhurried lets the broker hold back an answer without rejections, to write several together.
+	Unhurried
 
-	knownBatchFlags = Atomic | Request | Last | Resent
+	knownBatchFlags = Atomic | Request | Last | Resent | Unhurried
 )
 
 // Batch is a batch taken apart.

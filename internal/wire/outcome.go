@@ -54,3 +54,16 @@ func (o Outcome) Slice(skip, count int) Outcome {
 	}
 	return o
 }
+
+// AllAccepted reports whether encoded outcomes hold no rejection.
+func AllAccepted(outcomes []byte) bool {
+	for len(outcomes) > 0 {
+		var o Outcome
+		size := o.Parse(outcomes)
+		if size == 0 || o.Err != nil {
+			return false
+		}
+		outcomes = outcomes[size:]
+	}
+	return true
+}

@@ -17,7 +17,7 @@ type Reply struct {
 	Type   byte
 	Number int64   // of an integer
 	Bytes  []byte  // of a simple string, error or bulk string; handed over
-	Items  []Reply // of an array or push; of a map, keys and values in turn
+	Items  []Reply // of an array or push; of a map, keys and values in turn. A push's are lent until the next Read.
 }
 
 // Err returns the error that the reply carries, or nil.
@@ -31,7 +31,8 @@ func (r Reply) Err() error {
 // ReplyReader reads replies from a stream. One goroutine uses it at a time.
 type ReplyReader struct {
 	in           *bufio.Reader
-	bytes, items int64 // what the current reply may still take
+	bytes, items int64    // what the current reply may still take
+	pushed       [3]Reply // room for the items of a usual push
 }
 
 // NewReplyReader reads from in. Its buffer is small, so that most of a large bulk string goes
@@ -42,6 +43,7 @@ func NewReplyReader(in io.Reader) *ReplyReader {
 
 // Read returns the next reply. After an error, framing is lost.
 func (r *ReplyReader) Read() (Reply, error) {
+	clear(r.pushed[:])
 	r.bytes, r.items = limit.ReplyBytes, limit.ReplyItems
 	return r.read(0)
 }
@@ -61,7 +63,9 @@ func (r *ReplyReader) read(depth int) (Reply, error) {
 	case TypeNull:
 		return reply, nil
 	case TypeSimple, TypeError:
-		reply.Bytes = bytes.Clone(text)
+		if reply.Bytes = dataWord; depth == 0 || !bytes.Equal(text, dataWord) {
+			reply.Bytes = bytes.Clone(text)
+		}
 		return reply, r.take(int64(len(text)))
 	case TypeInteger, TypeBulk, TypeArray, TypeMap, TypePush:
 	default:
@@ -78,12 +82,17 @@ func (r *ReplyReader) read(depth int) (Reply, error) {
 	case reply.Type == TypeBulk:
 		reply.Bytes, err = r.bulk(n)
 	case reply.Type == TypeMap:
-		reply.Items, err = r.list(2*min(n, limit.ReplyItems), depth)
+		reply.Items, err = r.list(nil, 2*min(n, limit.ReplyItems), depth)
+	case reply.Type == TypePush && depth == 0:
+		reply.Items, err = r.list(r.pushed[:0], n, depth)
 	default:
-		reply.Items, err = r.list(n, depth)
+		reply.Items, err = r.list(nil, n, depth)
 	}
 	return reply, err
 }
+
+// dataWord names nearly every push, and is shared by them all.
+var dataWord = []byte("data")
 
 func notRESP(line []byte) error { return Errorf(Protocol, "the answer %.40q is not RESP", line) }
 
@@ -125,11 +134,13 @@ func uncleared(size int) []byte {
 	return unsafe.Slice(unsafe.StringData(b.String()), size)
 }
 
-func (r *ReplyReader) list(count int64, depth int) ([]Reply, error) {
+func (r *ReplyReader) list(items []Reply, count int64, depth int) ([]Reply, error) {
 	if r.items -= count; r.items < 0 || depth >= limit.ReplyDepth {
 		return nil, Errorf(Protocol, "the answer has over %d items or %d levels", limit.ReplyItems, limit.ReplyDepth)
 	}
-	items := make([]Reply, 0, min(count, 16))
+	if items == nil {
+		items = make([]Reply, 0, min(count, 16))
+	}
 	for range count {
 		item, err := r.read(depth + 1)
 		if err != nil {

@@ -1,6 +1,7 @@
 package ws
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -10,9 +11,10 @@ import (
 
 	gobwas "github.com/gobwas/ws"
 
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/memory"
-	"github.com/sluicemq/sluice/internal/secure"
+	"github.com/sluicemq/sluice/internal/socket"
 )
 
 // errVanished is not io.EOF, because a WebSocket client that has stopped sending reads no more.
@@ -119,7 +121,7 @@ func (c *Conn) WriteBuffers(pieces net.Buffers) error {
 		c.vector = append(append(c.vector[:0], appendHeader(c.header[:0], gobwas.OpBinary, true, size)), pieces...)
 		defer clear(c.vector)
 		c.unwritten = c.vector
-		return secure.WriteBuffers(c.socket, &c.unwritten)
+		return socket.WriteBuffers(c.socket, &c.unwritten)
 	})
 }
 
@@ -130,6 +132,41 @@ func (c *Conn) WriteFrames(b []byte) (size int, err error) {
 		return err
 	})
 	return size, err
+}
+
+// TryWrite is Write if that needs no waiting. It returns len(b), or 0.
+func (c *Conn) TryWrite(b []byte) int {
+	frame := buffer.Get(maxHeaderBytes + len(b))
+	defer frame.Release()
+	frame.B = append(appendHeader(frame.B, gobwas.OpBinary, true, len(b)), b...)
+	if len(b) == 0 || c.TryWriteFrames(frame.B) == 0 {
+		return 0
+	}
+	return len(b)
+}
+
+// TryWriteFrames is TryWrite for WriteFrames. If the socket takes only a part, the rest follows in the
+// background, and other writes wait for it.
+func (c *Conn) TryWriteFrames(b []byte) int {
+	bare, ok := c.socket.(*socket.Conn)
+	if !ok || !c.writeMu.TryLock() {
+		return 0
+	}
+	sent := 0
+	if closed, _ := c.state(); !closed && !c.torn {
+		sent = bare.TryWrite(b)
+	}
+	if sent == 0 || sent == len(b) {
+		c.writeMu.Unlock()
+		return sent
+	}
+	rest := bytes.Clone(b[sent:])
+	go func() {
+		defer c.writeMu.Unlock()
+		_, err := bare.Write(rest)
+		c.torn = err != nil
+	}()
+	return len(b)
 }
 
 // WriteFramesInSteps is WriteFrames as memory.WriteInSteps. Nothing comes between the steps.

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package socket
+
+import "net"
+
+var listenConfig net.ListenConfig
