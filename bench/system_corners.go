@@ -13,9 +13,9 @@ import (
 	"github.com/sluicemq/sluice"
 )
 
-func (c sluiceClient) pick(ctx context.Context, offset int64) (payload []byte, err error) {
-	err = c.read(ctx, 0, offset, 1, func(_ int64, stored []byte) error { payload = stored; return nil })
-	return payload, err
+func (c sluiceClient) pick(ctx context.Context, offset int64) ([]byte, error) {
+	message, err := c.Pick(ctx, logName(0), offset)
+	return message.Payload, err
 }
 
 // pick uses a direct get, the quickest way to one message.
@@ -35,14 +35,9 @@ func (c sluiceClient) update(ctx context.Context, f *feed) error {
 	return c.streamTo(ctx, f, f.topicNames("/"), func(int64, int64) error { return nil })
 }
 
-func (c sluiceClient) latest(ctx context.Context, topic int64) (payload []byte, err error) {
-	for message, err := range c.ReadCache(ctx, cacheName, cachedTopic(topic)) {
-		if err != nil {
-			return nil, err
-		}
-		payload = message.Payload
-	}
-	return payload, nil
+func (c sluiceClient) latest(ctx context.Context, topic int64) ([]byte, error) {
+	message, _, err := c.Latest(ctx, cacheName, cachedTopic(topic))
+	return message.Payload, err
 }
 
 // createCache has nothing to do: each topic is a key.

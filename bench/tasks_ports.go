@@ -73,11 +73,8 @@ var plainFetchTask = fetching(func(ctx context.Context, t *trial) (func() ([]byt
 var plainLatestTask = &task{prepare: fillCache, open: func(ctx context.Context, t *trial, stock int64) (call, error) {
 	client := connectPlain(t)
 	return pickWith(stock, func(topic int64) ([]byte, error) {
-		page, err := client.Do(ctx, "CACHE.GET", cacheName, cachedTopic(topic)).Result()
-		if err != nil {
-			return nil, err
-		}
-		return onlyPayload(field(page, "messages"))
+		payload, err := client.Do(ctx, "CACHE.PICK", cacheName, cachedTopic(topic)).Text()
+		return bytesOf(payload), err
 	}), nil
 }}
 

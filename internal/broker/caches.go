@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"sync"
 
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/cache"
+	"github.com/sluicemq/sluice/internal/sink"
 	"github.com/sluicemq/sluice/internal/topic"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -48,6 +50,24 @@ func (b *Broker) CacheInfo(name string) (wire.CacheInfo, error) {
 // Caches describes up to count caches whose names sort behind after. A count of 0 is a whole page.
 func (b *Broker) Caches(after string, count int) ([]wire.CacheInfo, error) {
 	return list(&b.catalog, cacheKind, after, count, (*cache.Cache).Info)
+}
+
+// Latest hands over a frame with the newest message of one topic, or nil if the cache has none.
+func (b *Broker) Latest(name, topic string) (*buffer.Buffer, error) {
+	c, err := find[*cache.Cache](&b.catalog, sinkName{cacheKind, name})
+	if err != nil {
+		return nil, err
+	}
+	run, err := c.Latest(topic, b.options.Now().UnixNano())
+	if run == nil {
+		return nil, err
+	}
+	return b.pass(len(run), func() (*buffer.Buffer, error) {
+		frame := sink.NewFrame(wire.DeliveryHeaderSize + len(run))
+		frame.B = append(frame.B, run...)
+		(&wire.Delivery{Flags: wire.Snapshot}).PutHeader(frame.B)
+		return frame, nil
+	})
 }
 
 // ReadCache opens a flow of a snapshot and, if asked, the updates after it.

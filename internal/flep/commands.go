@@ -61,7 +61,7 @@ func (cmd *command) describe() string {
 
 func allCommands() []command {
 	return slices.Concat(
-		publishCommands(), transactionCommands(), logReadCommands(), liveCommands(), logCommands(),
+		publishCommands(), transactionCommands(), pickCommands(), logReadCommands(), liveCommands(), logCommands(),
 		queueReadCommands(), settleCommands(), queueCommands(), cacheReadCommands(), cacheCommands(),
 		jobCommands(), loginCommands(), accountCommands(), statusCommands(), backupCommands(), clusterCommands(),
 		generalCommands(), redisCommands(), sessionCommands(), sessionQueueCommands(),

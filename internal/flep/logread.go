@@ -8,29 +8,10 @@ import (
 
 func logReadCommands() []command {
 	return []command{
-		{"PICK", "log offset", "answer the message at an offset", 0, (*connection).pick},
 		{"SUBSCRIBE", "log [offset]", "stream a log's messages from an offset, and then new ones", unqueued, (*connection).subscribe},
 		{"LOG.READ", "log [FROM offset | SINCE time | LAST n] [POSITION name] [COUNT n] [WAIT duration]",
 			"answer a range of a log's messages", 0, (*connection).readLog},
 	}
-}
-
-func (c *connection) pick(args *arguments) error {
-	log, offset := args.name(theLog), args.number("the offset", 0, anyNumber)
-	if err := args.end(); err != nil {
-		return err
-	}
-	frame, err := c.broker.Pick(log, offset)
-	if err != nil {
-		return err
-	}
-	defer frame.Release()
-	message, err := firstMessage(frame.B)
-	if err != nil {
-		return err
-	}
-	c.answer(func(dst []byte) []byte { return c.style.appendPayload(dst, message.Payload) })
-	return nil
 }
 
 func (c *connection) subscribe(args *arguments) error {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/broker"
+	"github.com/sluicemq/sluice/internal/buffer"
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
@@ -48,6 +49,14 @@ func (s *Session) CacheInfo(name string) (wire.CacheInfo, error) {
 // Caches lists those that any right reaches.
 func (s *Session) Caches(after string, count int) ([]wire.CacheInfo, error) {
 	return listVisible(s, &s.rights.Load().Visible, after, count, s.broker.Caches, func(i *wire.CacheInfo) string { return i.Name })
+}
+
+// Latest needs subscribe on the topic, whatever the cache's name.
+func (s *Session) Latest(name, topic string) (*buffer.Buffer, error) {
+	if err := s.fresh(s.need(&s.rights.Load().Subscribe, wire.RightSubscribe, "topic", topic)); err != nil {
+		return nil, err
+	}
+	return s.broker.Latest(name, topic)
 }
 
 // ReadCache needs subscribe on the patterns that it asks for, whatever the cache's name. With none, it
