@@ -29,7 +29,7 @@ func cornerRows() []row {
 
 // corner runs sized(1) on Sluice and its peers, and sized(10) on Sluice.
 func corner(name, title string, peers []string, sized func(times int64) workload) row {
-	return row{name: name, title: title, unit: perSecond, peers: peers, workload: sized(1), tenfold: sized(10)}
+	return row{name: name, title: title, unit: perSecond, peers: peers, minRatio: float64(min(len(peers), 1)), workload: sized(1), tenfold: sized(10)}
 }
 
 func (r row) against(w workload) row { r.forPeers = w; return r }
@@ -135,7 +135,7 @@ func readingCorners() []row {
 	}
 	return []row{
 		lookups("pick-go", "random reads of a log of 500,000, Go client", onlyNATS, pickTask, pickTask, 500_000),
-		lookups("pick-flep", "the same with `PICK` from go-redis", onlyNATS, plainPickTask, pickTask, 500_000),
+		lookups("pick-flep", "random reads of a log of 500,000, go-redis", onlyNATS, plainPickTask, pickTask, 500_000),
 		lookups("pick-http", "random reads of a log of 500,000, HTTP", nil, httpPickTask, nil, 500_000),
 		lookups("latest-go", "random reads of a cache of 10,000, Go client", onlyRedis, latestTask, latestTask, 10_000),
 		lookups("latest-flep", "random reads of a cache of 10,000, go-redis", onlyRedis, plainLatestTask, latestTask, 10_000),

@@ -33,6 +33,7 @@ type settings struct {
 	dataDir    string
 	nodeScript string
 	profileDir string // empty for no profiles
+	chartFile  string // empty for no chart
 	corners    bool
 	list       bool
 }
@@ -67,10 +68,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	}
 	measured, err := measure(ctx, s, progress)
 	fmt.Fprintf(out, "\n%s\n\n", heading)
-	if s.corners {
-		writeCorners(out, s, measured)
-	} else {
-		writeReport(out, s, measured)
+	if writeReport(out, s, measured); s.chartFile != "" {
+		err = errors.Join(err, os.WriteFile(s.chartFile, chart(s, measured), 0o644))
 	}
 	return err
 }
@@ -88,6 +87,7 @@ func parseFlags(args []string, usage io.Writer) (settings, error) {
 	flags.Float64Var(&s.scale, "scale", 1, "multiply all amounts of data and durations by this `factor`")
 	flags.StringVar(&s.dataDir, "dir", ".tools/data", "keep the brokers' data below this `folder`")
 	flags.StringVar(&s.profileDir, "profile", "", "write CPU profiles of the Sluice broker and of the load to this `folder`")
+	flags.StringVar(&s.chartFile, "chart", "", "draw the ratios against the peers in this SVG `file`")
 	users := flags.Bool("users", false, "also run Sluice with users and rights, as "+usersName)
 	tls := flags.Bool("tls", false, "also run Sluice over TLS, as "+tlsName)
 	earlier := flags.String("earlier", "", "also run this `binary` of an earlier Sluice, as "+earlierName)

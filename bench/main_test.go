@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/xml"
 	"io"
 	"os"
 	"path/filepath"
@@ -37,7 +38,7 @@ func runTiny(t *testing.T, flags ...string) string {
 func TestEveryRowRunsOnEverySystem(t *testing.T) {
 	t.Parallel()
 	report := runTinyRows(t, slices.DeleteFunc(allRows(), func(r row) bool { _, ok := r.workload.(clusterWorkload); return ok }))
-	if !strings.Contains(report, "| not installed |") {
+	if !strings.Contains(report, "`rabbitmq` not installed") {
 		t.Errorf("the report does not say that RabbitMQ is missing:\n%s", report)
 	}
 }
@@ -64,7 +65,14 @@ func runTinyRows(t *testing.T, rows []row) string {
 
 func TestEveryCornerRuns(t *testing.T) {
 	t.Parallel()
-	report := runTiny(t, "-corners", "-scale", "0.001")
+	chartFile := filepath.Join(t.TempDir(), "chart.svg")
+	report := runTiny(t, "-corners", "-scale", "0.001", "-chart", chartFile)
+	var drawn struct {
+		Texts []string `xml:"text"`
+	}
+	if svg, err := os.ReadFile(chartFile); err != nil || xml.Unmarshal(svg, &drawn) != nil || !slices.Contains(drawn.Texts, "sluice log push of lines") {
+		t.Errorf("the chart has %q: %v", drawn.Texts, err)
+	}
 	for _, r := range cornerRows() {
 		if !strings.Contains(report, "| "+r.title+" |") {
 			t.Errorf("corner %s is missing", r.name)

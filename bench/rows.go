@@ -110,15 +110,15 @@ func topicAndLogRows() []row {
 			forPeers: crashRecovery{bytes: 600 * megabyte * smallMessageBytes / (smallMessageBytes + jetStreamOverheadBytes), kills: 1}}
 	}
 	return []row{
-		live("live", "live, 1 to 1", smallMessageBytes, 1, 4),
+		live("live", "live, 1 to 1", smallMessageBytes, 1, 8),
 		live("live-16", "live, 1 to 16, deliveries", smallMessageBytes, 16, 5),
 		live("live-1k", "live, 1 to 1, 1 KiB", kibibyte, 1, 0),
 		live("live-64k", "live, 1 to 1, 64 KiB", 64*kibibyte, 1, 0),
 		{name: "live-p99", title: "live, p99 at 10,000/s", unit: seconds, peers: fastest,
 			workload: liveLatency{perSecond: 10_000, percentile: 99, duration: 2 * time.Second}},
 
-		durable("durable", "streaming durable publish", smallMessageBytes, oneLog, everyPeer, 15),
-		durable("durable-synced", "the same, against the peers that sync", smallMessageBytes, oneLog, synced, 0),
+		durable("durable", "streaming durable publish", smallMessageBytes, oneLog, everyPeer, 25),
+		durable("durable-synced", "streaming durable publish, against the peers that sync", smallMessageBytes, oneLog, synced, 0),
 		durable("durable-logs", "streaming over 1,000 logs", smallMessageBytes, manyLogs, fastest, 5),
 		durable("durable-topics", "streaming over 100,000 topics into one log", smallMessageBytes, layout{logs: 1, topics: 100_000}, fastest, 5),
 		durable("durable-1k", "streaming, 1 KiB", kibibyte, oneLog, fastest, 0),
@@ -173,8 +173,8 @@ func queueRows() []row {
 	}
 	return []row{
 		backlog("queue-drain", "consume and acknowledge a backlog", peers, 3),
-		backlog("queue-drain-nats", "the same, against JetStream", []string{natsName}, 10),
-		{name: "ceiling-drain", title: "the same, against bare sockets", unit: perSecond,
+		backlog("queue-drain-nats", "consume and acknowledge, against JetStream", []string{natsName}, 25),
+		{name: "ceiling-drain", title: "consume and acknowledge, against bare sockets", unit: perSecond,
 			workload: drain{messages: 10_000_000}, baseline: bareRelay{2 * time.Second}},
 		both("queue-1", "publish and consume, 1 consumer", 1, 1),
 		both("queue-16", "publish and consume, 16 consumers", 1, 16),
