@@ -9,11 +9,15 @@ ifndef PARALLEL
 .NOTPARALLEL:
 endif
 
+# The compiler and the linter are quicker with more memory.
+build lint peers: export GOGC = 400
+
 build:
 	CGO_ENABLED=0 go build -o bin/sluice ./cmd/sluice
 
 # Debugging information would only add to the time to compile and link.
 test: GOFLAGS += -gcflags=all=-dwarf=false -ldflags=-w
+test: export GORACE = atexit_sleep_ms=0
 test: lint build peers
 	scripts/tools.sh nc node zmq chromium openssl
 	scripts/try-install.sh archive import
