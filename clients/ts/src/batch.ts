@@ -6,6 +6,7 @@
 
 import { pingCommand } from './connection.js';
 import type { SluiceError } from './errors.js';
+import { clientLimits } from './limits.js';
 import { batchFlags, batchHeaderSize, type Outcome, putBatchHeader } from './wire/batch.js';
 import { noBytes, Writer } from './wire/bytes.js';
 
@@ -60,14 +61,17 @@ export class Batch {
     this.count += count;
   }
 
-  /** Frames the batch for that run of the broker. The result borrows its bytes. */
-  command(floor: number, boot: number): Uint8Array {
+  /** Frames the batch for that run of the broker. The result borrows its bytes. roomy says that nothing waits for the window. */
+  command(floor: number, boot: number, roomy: boolean): Uint8Array {
     const { bytes, kind, sequence } = this;
     this.firstSent ??= { boot, wall: Date.now(), monotonic: performance.now() };
     if (kind === 'flush') return pingCommand;
     const flags = kind === 'atomic' || kind === 'request' ? batchFlags[kind] : 0;
     const resent = this.firstSent.boot === boot ? 0 : batchFlags.resent;
-    putBatchHeader(bytes, commandRoom, flags | resent, sequence, Math.min(floor, sequence));
+    // A request's caller waits for the reply, and needs the broker's answer only if that is a rejection.
+    const patient = kind === 'request' && roomy && bytes.length <= clientLimits.unhurriedBytes;
+    const unhurried = patient ? batchFlags.unhurried : 0;
+    putBatchHeader(bytes, commandRoom, flags | resent | unhurried, sequence, Math.min(floor, sequence));
     const size = bytes.length - commandRoom - trailerSize;
     const opening = `*2\r\n${kind === 'direct' ? '$4\r\nCAST' : '$5\r\nBATCH'}\r\n$${size}\r\n`;
     const out = new Writer(bytes.subarray(commandRoom - opening.length));

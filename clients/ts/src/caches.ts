@@ -1,11 +1,12 @@
 import { type CacheEvent, type CacheOptions, type CacheRequest, snapshotScan, WatchScan } from './cache-scan.js';
 import { checkPatterns, checkTopic } from './checks.js';
 import { SluiceError } from './errors.js';
-import type { Message } from './message.js';
+import { Message } from './message.js';
 import type { Reader } from './reader.js';
 import { scan } from './scan.js';
-import { Sinks } from './sinks.js';
+import { ask, Sinks } from './sinks.js';
 import type { Abortable } from './waiting.js';
+import { onlyRecord } from './wire/delivery.js';
 
 export interface CacheChange {
   /** Feed the cache, which needs at least one. One that starts with "!" excludes what it matches. */
@@ -38,6 +39,12 @@ export class Caches extends Sinks<CacheConfig, CacheChange, CacheInfo> {
    */
   read(cache: string, patterns: string | readonly string[] = '>', options: CacheOptions = {}): Reader<Message> {
     return scan(this.session, options.signal, () => snapshotScan(this.#request(cache, patterns, options)));
+  }
+
+  /** Returns the newest message of one topic, if the cache has any. The topic is no pattern: for those there is `read`. */
+  async latest(cache: string, topic: string, options?: Abortable): Promise<Message | undefined> {
+    const reply = await ask(this.session, ['ONE.CACHE', this.checkName(cache), checkTopic('topic', topic)], options);
+    return reply === null ? undefined : new Message(onlyRecord(reply));
   }
 
   /** Yields a snapshot, its end, and then each update with no gap or repeat, or else a reset and a new snapshot. */

@@ -24,6 +24,8 @@ export const brokerLimits = {
 
 export const clientLimits = {
   batchBytes: 256 << 10,
+  /** Of a batch of requests whose answer may be held. A larger one's share of the window is worth having back at once. */
+  unhurriedBytes: 8 << 10,
   /** Published in one turn, before the caller is asked to let the event loop run. */
   turnBytes: 512 << 10,
   /** Of direct messages on their way over a working connection. More would only add delay. */

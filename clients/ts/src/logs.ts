@@ -1,10 +1,11 @@
 import { checkInteger, checkName } from './checks.js';
 import { LogScan, type ReadOptions } from './log-scan.js';
-import type { LogMessage } from './message.js';
+import { LogMessage } from './message.js';
 import type { Reader } from './reader.js';
 import { scan } from './scan.js';
-import { Sinks } from './sinks.js';
+import { ask, Sinks } from './sinks.js';
 import type { Abortable } from './waiting.js';
+import { onlyRecord } from './wire/delivery.js';
 
 /** A limit of 0 means none. */
 export interface LogChange {
@@ -38,6 +39,12 @@ export class Logs extends Sinks<LogConfig, LogChange, LogInfo> {
   /** Yields a log's messages in order. After a reconnect it goes on with no gap or repeat. */
   read(log: string, options: ReadOptions = {}): Reader<LogMessage> {
     return scan(this.session, options.signal, () => new LogScan(this.checkName(log), options));
+  }
+
+  /** Returns the message at one offset. It fails with NOOFFSET if the log has not come that far, and GONE if it was removed. */
+  async pick(log: string, offset: number, options?: Abortable): Promise<LogMessage> {
+    const words = ['ONE.LOG', this.checkName(log), checkInteger('the offset', offset)];
+    return new LogMessage(onlyRecord(await ask(this.session, words, options)));
   }
 
   /** Removes the messages below an offset, or all. Offsets go on from where they were. */

@@ -129,12 +129,14 @@ export class Publisher {
     this.#sent.push(batch);
     this.#sentBytes += batch.charged;
     if (batch.numbered) this.#sentMessages += batch.count;
-    connection.send(batch.command(this.#floor, connection.info.boot), {
+    const { windowBytes, windowMessages } = this.#settings;
+    const roomy = this.#packer.bytes < windowBytes / 2 && this.#packer.messages < windowMessages / 2;
+    connection.send(batch.command(this.#floor, connection.info.boot, roomy), {
       silent,
       answer: (reply) => this.#answer(batch, reply),
     });
     this.#unconfirmedBytes = silent ? this.#unconfirmedBytes + batch.charged : 0;
-    if (this.#unconfirmedBytes >= Math.min(confirmBytes, this.#settings.windowBytes / 2)) {
+    if (this.#unconfirmedBytes >= Math.min(confirmBytes, windowBytes / 2)) {
       this.#unconfirmedBytes = 0;
       connection.send(pingCommand, discard);
     }

@@ -5,9 +5,14 @@ import type { Abortable } from './waiting.js';
 import { decodeJson, encodeJson } from './wire/json.js';
 import type { Reply, Word } from './wire/resp.js';
 
-/** Runs a command that changes nothing. The fields of its answer that are named in verbatim are users' own JSON. */
-export function query<T>(session: Session, words: Word[], { signal }: Abortable = {}, verbatim?: string[]): Promise<T> {
-  return session.persist(signal, async (control) => decodeJson<T>(await control.call(words, signal), verbatim));
+/** Runs a command that changes nothing, again if the connection is lost. */
+export function ask(session: Session, words: Word[], { signal }: Abortable = {}): Promise<Reply> {
+  return session.persist(signal, (control) => control.call(words, signal));
+}
+
+/** `ask` for an answer in JSON. The fields of its answer that are named in verbatim are users' own JSON. */
+export async function query<T>(session: Session, words: Word[], options?: Abortable, verbatim?: string[]): Promise<T> {
+  return decodeJson<T>(await ask(session, words, options), verbatim);
 }
 
 /** Runs a command such as LOG.LIST, page by page. */

@@ -25,6 +25,22 @@ test('a cache answers with the last values of what matches', async (t) => {
   await assert.rejects(client.caches.read('prices').toArray(), refusal('NOCACHE'));
 });
 
+test('the latest message of one topic is there or not, also across a reconnect', async (t) => {
+  const proxy = await proxyTo(t, broker.address);
+  const client = await open(t, proxy.address);
+  await client.caches.create('rates', { patterns: ['rate/>'], depth: 2 });
+  for (const value of ['old', 'new']) await client.publish('rate/eur', value);
+  await client.publish('rate/empty', '');
+  proxy.cut();
+  const message = await client.caches.latest('rates', 'rate/eur');
+  assert.deepEqual([message?.topic, message?.text()], ['rate/eur', 'new']);
+  assert.equal((await client.caches.latest('rates', 'rate/empty'))?.size, 0);
+  assert.equal(await client.caches.latest('rates', 'rate/usd'), undefined);
+  assert.equal(await client.caches.latest('rates', 'rate/*'), undefined);
+  await assert.rejects(client.caches.latest('rates', ''), refusal('BADTOPIC'));
+  await assert.rejects(client.caches.latest('missing', 'rate/eur'), refusal('NOCACHE'));
+});
+
 test('a watch gives a snapshot and updates, and begins again after a reconnect or purge', async (t) => {
   const proxy = await proxyTo(t, broker.address);
   const client = await open(t, proxy.address);

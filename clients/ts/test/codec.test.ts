@@ -93,8 +93,20 @@ test('batch headers, settlements and commands encode as in Go', () => {
 
 test('a batch is flagged as resent only to another run of the broker', () => {
   const batch = Object.assign(new Batch('guaranteed'), { bytes: new Uint8Array(51), sequence: 1 });
-  const flags = (boot: number) => batch.command(1, boot).at(-2 - batchHeaderSize);
+  const flags = (boot: number) => batch.command(1, boot, true).at(-2 - batchHeaderSize);
   assert.deepEqual([flags(7), flags(7), flags(8)], [0, 0, batchFlags.resent]);
+});
+
+test('only a small request is unhurried, and only while the window has room', () => {
+  const flags = (kind: 'request' | 'guaranteed', size: number, roomy: boolean) =>
+    Object.assign(new Batch(kind), { bytes: new Uint8Array(51 + size) })
+      .command(1, 7, roomy)
+      .at(-2 - size - batchHeaderSize);
+  const { request, unhurried } = batchFlags;
+  assert.equal(flags('request', 100, true), request | unhurried);
+  assert.equal(flags('request', 100, false), request);
+  assert.equal(flags('request', 10_000, true), request);
+  assert.equal(flags('guaranteed', 100, true), 0);
 });
 
 test('outcomes and frames decode as in Go', () => {

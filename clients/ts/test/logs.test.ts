@@ -29,6 +29,21 @@ test('a read starts and stops where it is told', async (t) => {
   await assert.rejects(client.logs.read('missing').toArray(), refusal('NOLOG'));
 });
 
+test('a pick gives the message at one offset, or the reason why not', async (t) => {
+  const client = await open(t, broker.address);
+  await fill(client, 'picked', 10);
+  await client.push('picked', 'last', { headers: { table: '4' } });
+  const [middle, last] = await Promise.all([client.logs.pick('picked', 7), client.logs.pick('picked', 10)]);
+  assert.deepEqual([middle.offset, middle.topic, middle.text()], [7, 'picked', '7']);
+  assert.deepEqual([last.offset, last.header('table'), last.text()], [10, '4', 'last']);
+  await client.logs.purge('picked', { before: 3 });
+  await assert.rejects(client.logs.pick('picked', 2), refusal('GONE'));
+  await assert.rejects(client.logs.pick('picked', 11), refusal('NOOFFSET'));
+  await assert.rejects(client.logs.pick('picked', -1), refusal('INVALID'));
+  await assert.rejects(client.logs.pick('missing', 0), refusal('NOLOG'));
+  await assert.rejects(client.logs.pick('picked', 7, { signal: AbortSignal.abort() }), { name: 'AbortError' });
+});
+
 test('a follower waits for its log, until its signal', async (t) => {
   const client = await open(t, broker.address);
   const controller = new AbortController();

@@ -104,6 +104,13 @@ export class Cursor {
   }
 }
 
+/** Returns a cursor at the message of an answer that holds one. */
+export function onlyRecord(frame: unknown): Cursor {
+  const cursor = frame instanceof Uint8Array ? new Cursor(frame) : undefined;
+  if (cursor?.nextDelivery() && cursor.nextRecord()) return cursor;
+  throw new SluiceError('PROTOCOL', "the broker's answer holds no message");
+}
+
 function malformed(): SluiceError {
   return new SluiceError('PROTOCOL', 'a delivery is malformed');
 }
