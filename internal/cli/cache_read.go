@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/spf13/cobra"
@@ -25,6 +26,14 @@ func (f *cacheReadFlags) request(patterns []string) (string, []sluice.CacheOptio
 		options = append(options, sluice.LatestOnly())
 	}
 	return patterns[0], options
+}
+
+// explainAllTopics accounts for the refusal of a pattern that the user never typed.
+func explainAllTopics(err error, patterns []string) error {
+	if len(patterns) == 0 && errors.Is(err, sluice.ErrForbidden) {
+		return withHint(err, "with no PATTERN the command asks for every topic; name those that the user may subscribe to")
+	}
+	return err
 }
 
 func (a *app) cacheGetCommand() *cobra.Command {
@@ -50,7 +59,7 @@ oldest first. Status 0 means that the answer is complete.`,
 		if err == nil && shown == 0 {
 			a.note("cache %q holds nothing that matches", arguments[0])
 		}
-		return err
+		return explainAllTopics(err, arguments[1:])
 	}))
 }
 
@@ -92,7 +101,7 @@ func (a *app) watchCache(ctx context.Context, client *sluice.Client, output *pip
 	for event, err := range client.WatchCache(ctx, arguments[0], pattern, options...) {
 		switch {
 		case err != nil:
-			return err
+			return explainAllTopics(err, arguments[1:])
 		case event.Kind == sluice.CacheComplete:
 			output.Event(event.Kind.String())
 			a.note("the snapshot is complete; watching %s", arguments[0])

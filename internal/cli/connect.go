@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice"
@@ -42,6 +43,9 @@ func (a *app) connect(ctx context.Context, endless bool, options ...sluice.Optio
 	}, options)...)
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 		return nil, withHint(err, "start a broker with `sluice serve`, or name a running one with --server or %s", serverVariable)
+	}
+	if errors.Is(err, sluice.ErrProtocol) && strings.Contains(err.Error(), `"HTTP/`) {
+		return nil, withHint(err, "that port speaks HTTP; name the one that the broker has for --listen, by default 22123")
 	}
 	return client, a.login.explain(err)
 }

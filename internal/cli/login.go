@@ -142,7 +142,9 @@ func readSecret(source io.Reader, name string) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case secret == "" || strings.ContainsAny(secret, "\r\n\x00"):
+	case secret == "":
+		return "", fmt.Errorf("%s is empty; it must hold one line with the password or token", name)
+	case strings.ContainsAny(secret, "\r\n\x00"):
 		return "", fmt.Errorf("%s must hold one line of UTF-8 text", name)
 	}
 	return secret, nil

@@ -39,7 +39,7 @@ func newApp() *app {
 	a := &app{}
 	a.root = &cobra.Command{
 		Use:   "sluice",
-		Short: "A message broker: live publish and subscribe, logs, queues and caches",
+		Short: "A message broker: live publish and subscribe, logs, queues, caches and jobs",
 		Example: `  sluice serve
   sluice log push orders "42 pencils"
   sluice log read orders --follow
