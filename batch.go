@@ -102,8 +102,8 @@ func (b *batch) command(floor, boot uint64) command {
 	case atomicBatch:
 		header.Flags = wire.Atomic
 	case requestBatch:
-		// Its caller waits for the reply. A large one's share of the window is worth having back at once.
-		if header.Flags = wire.Request; len(b.buffer.B) <= promptBytes {
+		// Its caller waits for the reply. The answer is urgent only if its share of the window is.
+		if header.Flags = wire.Request; len(b.buffer.B) <= promptBytes && b.publisher.roomy() {
 			header.Flags |= wire.Unhurried
 		}
 	case guaranteedBatch:

@@ -144,10 +144,11 @@ func (c *conn) send(bytes []byte, asker asker) {
 }
 
 // sendNow is send for a caller that is about to wait. If the write cannot block, the caller makes it
-// itself, which saves waking the writer.
+// itself, which saves waking the writer. The first one can: a user's dialer may have left a handshake to it.
 func (c *conn) sendNow(bytes []byte, asker asker) {
 	c.mu.Lock()
-	idle := len(c.outbox) == 0 && len(c.expected) == 0 && c.blind-c.confirmed+int64(len(bytes)) <= promptBytes && c.writeMu.TryLock()
+	idle := c.info.Version != 0 && len(c.outbox) == 0 && len(c.expected) == 0 &&
+		c.blind-c.confirmed+int64(len(bytes)) <= promptBytes && c.writeMu.TryLock()
 	c.mu.Unlock()
 	if !idle {
 		c.send(bytes, asker)

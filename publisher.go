@@ -74,6 +74,11 @@ func (p *publisher) full(kind batchKind) bool {
 	return p.bytes >= p.windowBytes || p.messages >= p.windowMessages
 }
 
+// roomy reports whether half of the window is free. The caller holds mu.
+func (p *publisher) roomy() bool {
+	return p.bytes <= p.windowBytes/2 && p.messages <= p.windowMessages/2
+}
+
 // enqueue checks a message, waits for room, and appends it to the open batch or to a new one. The
 // caller holds mu. by is nil for a direct message.
 func (p *publisher) enqueue(ctx context.Context, kind batchKind, m *Publication, by *claimant) error {
