@@ -284,6 +284,10 @@ func TestUnhurriedAnswersWaitForCompanyButNotForLong(t *testing.T) {
 		expect("")
 		o.Answer(text("b"))
 		expect("ab")
+		early := o.Reserve()
+		o.Answer(text("b"))
+		early.FillUnhurried(text("a"))
+		expect("ab")
 		for range 2 {
 			o.Reserve().FillUnhurried(text("c"))
 			o.AwaitFilled()

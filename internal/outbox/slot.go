@@ -108,7 +108,7 @@ func (s *Slot) fill(answer *buffer.Buffer, pace pace, then func(bool)) {
 	} else if !written {
 		s.answer, s.filled, s.then = answer, true, then
 		o.owedBytes += cap(answer.B)
-		if o.owe(chargeFor(answer), 1); pace != unhurried || !o.hold() {
+		if o.owe(chargeFor(answer), 1); pace != unhurried || s.holdsUp() || !o.hold() {
 			o.startWriter()
 		}
 	}
@@ -118,6 +118,9 @@ func (s *Slot) fill(answer *buffer.Buffer, pace pace, then func(bool)) {
 		then(written)
 	}
 }
+
+// holdsUp reports whether an answer was ready before this one, and has been waiting behind it.
+func (s *Slot) holdsUp() bool { return s.next != nil && s.next.filled }
 
 // hold reports whether one more answer may wait, and sees to it that it does not for long.
 func (o *Outbox) hold() bool {
