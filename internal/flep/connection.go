@@ -213,7 +213,7 @@ func (c *connection) readMore() error {
 	clear(c.parser.words[:cap(c.parser.words)]) // these would pin the buffer that makeRoom drops
 	clear(c.words[:cap(c.words)])
 	c.args = arguments{}
-	if err := c.in.makeRoom(c.ctx, c.parser.needed, c.parser.maxBytes); err != nil {
+	if err := c.in.makeRoom(c.ctx, c.parser.needed, c.parser.size, c.parser.maxBytes); err != nil {
 		return err
 	}
 	now := time.Now()
@@ -227,7 +227,7 @@ func (c *connection) readMore() error {
 	if err := c.setReadDeadline(deadline); err != nil {
 		return err
 	}
-	switch err := c.in.read(c.parser.needed); {
+	switch err := c.in.read(c.parser.size); {
 	case err == nil:
 		return nil
 	case c.ctx.Err() != nil:

@@ -42,8 +42,8 @@ func (in *input) use(size int) { in.start, in.proven = in.start+size, max(in.pro
 
 func (in *input) space() []byte { return in.buffer.B[len(in.buffer.B):cap(in.buffer.B)] }
 
-// read waits for more bytes. makeRoom comes first, with the same needed.
-func (in *input) read(needed int) error {
+// read waits for more bytes. makeRoom comes first, with the same whole.
+func (in *input) read(whole int) error {
 	if in.buffer == nil {
 		if in.account.Finished(); in.bare != nil {
 			return in.received(in.bare.ReadLent(in))
@@ -51,8 +51,8 @@ func (in *input) read(needed int) error {
 		in.acquire(minReadBytes)
 	}
 	space, held, most := in.space(), len(in.unparsed()), maxReadBytes
-	if needed > max(maxReadBytes, held) {
-		most = min(most, needed-held+minReadBytes) // what is read of the next frame must be moved
+	if whole > max(maxReadBytes, held) {
+		most = min(most, whole-held+minReadBytes) // what is read of the next frame must be moved
 	}
 	return in.received(in.account.Read(held > 0, func() (int, error) { return in.socket.Read(space[:min(len(space), most)]) }))
 }
@@ -81,8 +81,8 @@ func (in *input) received(size int, err error) error {
 }
 
 // makeRoom readies the buffer for a read, which invalidates parsed frames. The unfinished frame is
-// known to need at least needed bytes, and is refused at most.
-func (in *input) makeRoom(ctx context.Context, needed, most int) error {
+// known to need at least needed bytes, and is refused at most. whole is its size, or 0 if unknown.
+func (in *input) makeRoom(ctx context.Context, needed, whole, most int) error {
 	held := len(in.unparsed())
 	if held == 0 {
 		in.release()
@@ -96,8 +96,8 @@ func (in *input) makeRoom(ctx context.Context, needed, most int) error {
 	}
 	size := cap(in.buffer.B)
 	switch {
-	case needed > maxReadBytes && in.start+needed > size && needed <= min(2*in.proven, most) && in.account.TakeSpare(buffer.Capacity(needed+minReadBytes)):
-		in.moveTo(needed + minReadBytes) // a client that does send such frames is spared the steps
+	case whole > maxReadBytes && in.start+whole > size && whole <= min(2*in.proven, most) && in.account.TakeSpare(buffer.Capacity(whole+minReadBytes)):
+		in.moveTo(whole + minReadBytes) // a client that does send such frames is spared the steps
 	case held == size:
 		return in.grow(ctx, needed, most)
 	case (size < in.readBytes || size > maxReadBytes && in.start > 0) && held < in.readBytes && in.account.TakeSpare(in.readBytes):

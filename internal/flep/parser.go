@@ -27,6 +27,7 @@ type parser struct {
 	// Of the unfinished frame at the start of the input:
 	scanned int // bytes of a typed line that hold no LF
 	needed  int // the least input with which an array can go on
+	size    int // of the whole array, once its last word has begun
 
 	// Of a refused frame:
 	skipLine  bool  // discard through the next LF, after skipBytes
@@ -70,7 +71,7 @@ func (p *parser) typed(input []byte) (frame, int) {
 }
 
 func (p *parser) array(input []byte) (frame, int, error) {
-	p.needed = 0
+	p.needed, p.size = 0, 0
 	count, at, err := numberLine(input, wire.TypeArray)
 	if at == 0 {
 		return frame{}, 0, err
@@ -93,7 +94,9 @@ func (p *parser) array(input []byte) (frame, int, error) {
 		}
 		end := start + int(size)
 		if at = end + ending; at > len(input) {
-			p.needed = at
+			if p.needed = at; left == 1 {
+				p.size = at
+			}
 			return frame{}, 0, nil
 		}
 		if input[at-1] != '\n' || ending == 2 && input[end] != '\r' {
