@@ -121,6 +121,7 @@ func (s *Store) install(e *edit) {
 	for _, x := range stream.extents {
 		if x.removedBy == e {
 			s.unlink(x)
+			x.removedBy = nil // or a late reader's index in the cache would keep every later edit alive
 		} else {
 			extents = append(extents, x)
 		}
