@@ -117,6 +117,25 @@ func ExampleClient_ReadCache() {
 	// Output: prices/tea 102
 }
 
+func ExampleClient_Latest() {
+	client, stop := start()
+	defer stop()
+	check(client.CreateCache(ctx, sluice.CacheConfig{Name: "prices", Patterns: []string{"price/>"}}))
+	for _, price := range []string{"12", "13"} {
+		_, err := client.Publish(ctx, "price/ink", []byte(price))
+		check(err)
+	}
+
+	for _, topic := range []string{"price/ink", "price/paper"} {
+		m, found, err := client.Latest(ctx, "prices", topic)
+		check(err)
+		fmt.Printf("%s %v %q\n", topic, found, m.Payload)
+	}
+	// Output:
+	// price/ink true "13"
+	// price/paper false ""
+}
+
 func ExampleClient_WatchCache() {
 	client, stop := start()
 	defer stop()

@@ -174,6 +174,22 @@ func ExampleClient_ReadLog() {
 	// 2 ink
 }
 
+func ExampleClient_Pick() {
+	client, stop := start()
+	defer stop()
+	ack, err := client.Push(ctx, "orders", []byte("42 pencils"))
+	check(err)
+
+	m, err := client.Pick(ctx, "orders", ack.Offset)
+	check(err)
+	fmt.Println(m.Offset, string(m.Payload))
+	_, err = client.Pick(ctx, "orders", ack.Offset+1)
+	fmt.Println(errors.Is(err, sluice.ErrNoOffset))
+	// Output:
+	// 0 42 pencils
+	// true
+}
+
 func ExampleClient_SavePosition() {
 	client, stop := start()
 	defer stop()

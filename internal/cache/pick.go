@@ -9,8 +9,11 @@ func (c *Cache) Latest(name string, now int64) (run []byte, err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.ended != nil {
+		return nil, c.ended
+	}
 	if e, ok := c.topics.Get(name); ok && runOf(e.messages[len(e.messages)-1]).Time >= c.horizon(now) {
 		run = e.messages[len(e.messages)-1]
 	}
-	return run, c.ended
+	return run, nil
 }
