@@ -290,7 +290,7 @@ func TestUnhurriedAnswersWaitForCompanyButNotForLong(t *testing.T) {
 		expect("ab")
 		for range 2 {
 			o.Reserve().FillUnhurried(text("c"))
-			o.AwaitFilled()
+			_ = o.AwaitFilled()
 			time.Sleep(limit.HoldTime)
 			expect("c")
 		}

@@ -82,7 +82,8 @@ func (r *rig) scan(want Range, maxBytes int) (uint64, error) {
 		if err != nil || got.Len() == 0 {
 			return want.First, err
 		}
-		for rest, ok := runs.B, true; want.First < got.End; want.First++ {
+		for rest := runs.B; want.First < got.End; want.First++ {
+			var ok bool
 			if rest, ok = bytes.CutPrefix(rest, runOf(want.First)); !ok {
 				return want.First, errors.New("the bytes differ")
 			}

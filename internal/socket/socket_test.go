@@ -18,10 +18,14 @@ import (
 const patience = 30 * time.Second
 
 func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
 	if err != nil {
 		panic(err)
 	}
-	return value
 }
 
 // pair returns an accepted connection with little room for output, and its client.
@@ -83,7 +87,7 @@ func TestDeadlinesEndCallsAndHarmNoLaterOne(t *testing.T) {
 func TestEndsAreToldApart(t *testing.T) {
 	b := make([]byte, 1)
 	c, peer := pair(t)
-	peer.CloseWrite()
+	check(peer.CloseWrite())
 	if size, err := c.Read(b); size != 0 || !errors.Is(err, io.EOF) {
 		t.Errorf("after the peer's end: %d, %v", size, err)
 	}
@@ -92,7 +96,7 @@ func TestEndsAreToldApart(t *testing.T) {
 		t.Errorf("after Close: %v", err)
 	}
 	c, peer = pair(t)
-	peer.SetLinger(0)
+	check(peer.SetLinger(0))
 	peer.Close()
 	if size, err := c.Read(b); size != 0 || !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("after a reset: %d, %v", size, err)
@@ -135,7 +139,7 @@ func TestACorkedWriteLeavesWithTheEnd(t *testing.T) {
 	must(peer.Write([]byte("never read")))
 	Cork(c)
 	must(c.Write([]byte("last")))
-	c.CloseWrite()
+	check(c.CloseWrite())
 	if got := must(io.ReadAll(peer)); string(got) != "last" {
 		t.Fatalf("got %q", got)
 	}

@@ -4,6 +4,7 @@ package ws
 
 import (
 	"bytes"
+	"io"
 	"net"
 	"testing"
 	"time"
@@ -35,8 +36,9 @@ func TestNothingComesInsideAPartlyWrittenMessage(t *testing.T) {
 	}
 	go func() { must(c.Write([]byte("next"))) }()
 	for _, want := range [][]byte{want, []byte("next")} {
-		if frame := must(gobwas.ReadFrame(client)); frame.Header.OpCode != gobwas.OpBinary || !bytes.Equal(frame.Payload, want) {
-			t.Fatalf("got %+v, want %d other bytes", frame.Header, len(want))
+		header := must(gobwas.ReadHeader(client))
+		if got := must(io.ReadAll(io.LimitReader(client, header.Length))); header.OpCode != gobwas.OpBinary || !bytes.Equal(got, want) {
+			t.Fatalf("got %+v, want %d other bytes", header, len(want))
 		}
 	}
 }
