@@ -72,7 +72,7 @@ func (b *Broker) cutImport(p *plan, k kind, records []byte) error {
 		if how.alone = false; how.deadLetters && how.delay > 0 {
 			how.deadLetters = false // one that was sent again with its headers
 		}
-		if last := len(p.spans) - 1; last >= 0 && p.spans[last].handling == how && len(p.spans[last].records)+size <= spanBytes {
+		if last := len(p.spans) - 1; last >= 0 && p.spans[last].handling == how && size <= p.spans[last].room() {
 			open := &p.spans[last]
 			open.records, open.count = open.records[:len(open.records)+size], open.count+1
 		} else {

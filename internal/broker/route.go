@@ -15,8 +15,10 @@ import (
 	"github.com/sluicemq/sluice/internal/wire"
 )
 
-// spanBytes keeps a run, with the headers around it, within limit.BlockBytes.
-const spanBytes = limit.BlockBytes - wire.RunHeaderSize - wire.DeliveryHeaderSize
+const runOverheadBytes = wire.RunHeaderSize + wire.DeliveryHeaderSize
+
+// fewTargets is the fan-out up to which a cheap read of one message is worth more runs.
+const fewTargets = 4
 
 // plan is a batch cut into spans. It borrows the batch's records, and is reused.
 type plan struct {
@@ -55,6 +57,15 @@ type span struct {
 	repeated bool // its idempotency id was known
 	stored   int
 	offset   int64
+}
+
+// room returns how many more bytes of records the span's run takes, with the headers around it.
+func (s *span) room() int {
+	most := limit.RunBytes
+	if len(s.targets) > 0 && len(s.targets) <= fewTargets {
+		most = limit.BlockBytes
+	}
+	return max(most-runOverheadBytes-len(s.records), 0)
 }
 
 type matches struct {
@@ -117,7 +128,7 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 			// A push depends on its very topic, and not only on what that matches.
 			sameReceivers, lastTopic = p.match(r, record.Topic) && !record.Push, record.Topic
 		}
-		if err == nil && open != nil && sameReceivers && how == open.handling && len(open.records)+size <= spanBytes {
+		if err == nil && open != nil && sameReceivers && how == open.handling && size <= open.room() {
 			open.records, open.count = open.records[:len(open.records)+size], open.count+1
 			if how.report && r.jobs != nil {
 				open.claims = p.claims.List[len(p.claims.List)-open.count:]
@@ -147,7 +158,7 @@ func (b *Broker) route(p *plan, records []byte, canMake bool) error {
 // extend adds to s the leading records that differ from like, its last, in their payloads alone. It
 // returns their size.
 func (p *plan) extend(s *span, records []byte, like *wire.Record, maxPayload int) int {
-	room := min(max(spanBytes-len(s.records), 0), len(records))
+	room := min(s.room(), len(records))
 	count, size := wire.SkipAlike(records[:room], like, maxPayload, limit.BatchMessages-p.count)
 	s.records, s.count, p.count = s.records[:len(s.records)+size], s.count+count, p.count+count
 	return size

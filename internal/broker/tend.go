@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/internal/limit"
 	"github.com/sluicemq/sluice/internal/queue"
 	"github.com/sluicemq/sluice/internal/wire"
 )
@@ -129,7 +130,7 @@ func (b *Broker) journalMoves(q *queue.Queue, m *queue.Moves) error {
 		var spans []span
 		for first := 0; first < len(m.List); {
 			move, end := &m.List[first], first+1
-			for end < len(m.List) && m.List[end].Place == move.Place && len(m.Records(first, end+1)) <= spanBytes {
+			for end < len(m.List) && m.List[end].Place == move.Place && len(m.Records(first, end+1)) <= limit.BlockBytes-runOverheadBytes {
 				end++
 			}
 			t, err := b.destination(source, move.Place)

@@ -55,10 +55,11 @@ func (c *connection) startLease(l lease, slot *outbox.Slot) (work func()) {
 }
 
 // leaseAtOnce answers if messages are at hand, which saves the background's goroutine and contexts.
+// An automatic fetch is left to the background, so that the reader can see if the client has closed.
 func (c *connection) leaseAtOnce(l *lease) bool {
 	l.options.Name = c.consumerName(l.options.Name)
 	c.flushAnswers()
-	if c.awaitRoom(); c.ending != nil {
+	if c.awaitRoom(); c.ending != nil || l.automatic {
 		return false
 	}
 	frame, holder := c.broker.FetchReady(l.options, c.server.memory.PageBytes(c.server.memory.Answers))

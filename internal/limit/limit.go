@@ -21,7 +21,7 @@ const (
 	FrameSlackBytes = 128 << 10
 	BatchMessages   = 65_536
 	// BlockBytes are read and checked for one stored message, unless it is larger. It bounds a run of
-	// published messages, and RunBytes one that the broker makes itself.
+	// published messages for a few sinks, and RunBytes any other.
 	BlockBytes = 16 << 10
 	RunBytes   = 64 << 10
 	// BatchCopies bounds the runs of one batch times the sinks that each goes to.
