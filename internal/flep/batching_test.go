@@ -32,6 +32,7 @@ func TestOnlyAnAcceptedUnhurriedBatchIsHeld(t *testing.T) {
 		}
 		expect := func(commands string, wait time.Duration, answers ...string) {
 			t.Helper()
+			synctest.Wait() // a writer that still ran would take the next answer along
 			began := time.Now()
 			c.send(commands)
 			if c.expect(answers...); time.Since(began) != wait {
