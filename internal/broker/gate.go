@@ -66,5 +66,11 @@ func (g gated) Next(maxBytes int) (*buffer.Buffer, error) {
 	if size <= memory.AssuredBytes && g.broker.budgets.OutputFull() {
 		maxBytes = min(maxBytes, memory.AssuredBytes) // since it will not wait
 	}
-	return g.broker.pass(size, func() (*buffer.Buffer, error) { return g.Source.Next(maxBytes) })
+	return g.broker.pass(size, func() (*buffer.Buffer, error) {
+		// The frame can be far larger than its first message, and a crowd may queue inside the source.
+		streams, more := g.broker.budgets.Streams, max(maxBytes-size, 0)
+		streams.Take(more)
+		defer streams.Give(more)
+		return g.Source.Next(maxBytes)
+	})
 }

@@ -6,7 +6,7 @@ package stack
 //
 //go:noinline
 func Grow() {
-	var room [5 << 10]byte
+	var room [2 << 10]byte // takes a stack of the least size to 4 KiB
 	keep(room[:])
 }
 
