@@ -15,6 +15,9 @@ import (
 // sooner. By then it, or what an adapter made of it, is counted by an outbox.
 const handOverTime = time.Second
 
+// usualFrameBytes is what a frame counts as while it is made. A fetch may ask for more, and seldom gets it.
+const usualFrameBytes = 256 << 10
+
 var errUnread = wire.Errorf(wire.Busy, "for %v, clients that read slowly have held all the memory for messages on their way out", limit.OutputWait)
 
 // pass calls produce once the process has room for a frame with a message of size bytes. Without
@@ -68,7 +71,7 @@ func (g gated) Next(maxBytes int) (*buffer.Buffer, error) {
 	}
 	return g.broker.pass(size, func() (*buffer.Buffer, error) {
 		// The frame can be far larger than its first message, and a crowd may queue inside the source.
-		streams, more := g.broker.budgets.Streams, max(maxBytes-size, 0)
+		streams, more := g.broker.budgets.Streams, max(min(maxBytes, usualFrameBytes)-size, 0)
 		streams.Take(more)
 		defer streams.Give(more)
 		return g.Source.Next(maxBytes)
