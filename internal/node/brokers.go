@@ -2,9 +2,7 @@ package node
 
 import (
 	"context"
-	"errors"
 	"path"
-	"sync"
 
 	"github.com/sluicemq/sluice/internal/broker"
 	"github.com/sluicemq/sluice/internal/cluster"
@@ -54,52 +52,26 @@ type Serving struct {
 var errShut = wire.Errorf(wire.Closing, "the namespace has been closed")
 
 // localBrokers are the Brokers of a machine on its own.
-type localBrokers struct {
-	tree disk.Tree
-
-	mu   sync.RWMutex // covers open
-	open map[string]localBroker
-}
-
-type localBroker struct {
-	broker *broker.Broker
-	disk   disk.Disk
-}
+type localBrokers struct{ *folders[*broker.Broker] }
 
 // NewBrokers returns Brokers that keep their files in tree, and always serve.
-func NewBrokers(tree disk.Tree) Brokers {
-	return &localBrokers{tree: tree, open: map[string]localBroker{}}
-}
+func NewBrokers(tree disk.Tree) Brokers { return &localBrokers{newFolders[*broker.Broker](tree)} }
 
 func (l *localBrokers) Created(string) {}
 
-func (l *localBrokers) Open(id string, options broker.Options) (err error) {
-	if options.Disk, err = l.tree.Open(Folder(id)); err != nil {
-		return err
-	}
-	var b *broker.Broker
-	if err = cluster.CheckNotReplica(options.Disk); err == nil && id == SystemID {
-		l.mu.RLock()
-		root := l.open[DefaultID].disk
-		l.mu.RUnlock()
-		b, err = openMarked(root, options)
-	} else if err == nil {
-		b, err = broker.Open(options)
-	}
-	if err != nil {
-		return errors.Join(err, options.Disk.Close())
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.open[id] = localBroker{b, options.Disk}
-	return nil
+func (l *localBrokers) Open(id string, options broker.Options) error {
+	return l.start(id, func(d disk.Disk) (*broker.Broker, error) {
+		if err := cluster.CheckNotReplica(d); err != nil {
+			return nil, err
+		}
+		if options.Disk = d; id == SystemID {
+			return openMarked(l.find(DefaultID).disk, options)
+		}
+		return broker.Open(options)
+	})
 }
 
-func (l *localBrokers) Local(id string) *broker.Broker {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.open[id].broker
-}
+func (l *localBrokers) Local(id string) *broker.Broker { return l.find(id).user }
 
 func (l *localBrokers) Serving(ctx context.Context, id string) (Serving, error) {
 	b, err := l.Current(ctx, id)
@@ -111,20 +83,4 @@ func (l *localBrokers) Current(_ context.Context, id string) (*broker.Broker, er
 		return b, nil
 	}
 	return nil, errShut
-}
-
-func (l *localBrokers) Close(id string) error {
-	l.mu.Lock()
-	opened, ok := l.open[id]
-	delete(l.open, id)
-	l.mu.Unlock()
-	if !ok {
-		return nil
-	}
-	return errors.Join(opened.broker.Close(), opened.disk.Close())
-}
-
-func (l *localBrokers) Delete(id string) error {
-	_ = l.Close(id) // what it could not save is not wanted
-	return l.tree.Remove(Folder(id))
 }

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -34,22 +33,16 @@ func (e *Elsewhere) Error() string { return e.Unwrap().Error() }
 // replicatedBrokers are the Brokers of a node in a cluster. Each is one group's replica.
 type replicatedBrokers struct {
 	cluster *cluster.Cluster
-	tree    disk.Tree
+	*folders[*cluster.Group]
 
-	mu      sync.RWMutex // covers the rest
-	open    map[string]replica
+	mu      sync.Mutex      // covers created
 	created map[string]bool // on this node, and not yet opened
-}
-
-type replica struct {
-	group *cluster.Group
-	disk  disk.Disk
 }
 
 // NewReplicatedBrokers returns Brokers that keep their files in tree, and serve where they lead. The
 // cluster stays the caller's.
 func NewReplicatedBrokers(c *cluster.Cluster, tree disk.Tree) Brokers {
-	return &replicatedBrokers{cluster: c, tree: tree, open: map[string]replica{}, created: map[string]bool{}}
+	return &replicatedBrokers{cluster: c, folders: newFolders[*cluster.Group](tree), created: map[string]bool{}}
 }
 
 func groupName(id string) string {
@@ -65,31 +58,22 @@ func (r *replicatedBrokers) Created(id string) {
 	r.created[id] = true
 }
 
-func (r *replicatedBrokers) Open(id string, options broker.Options) (err error) {
-	if options.Disk, err = r.tree.Open(Folder(id)); err != nil {
-		return err
-	}
-	r.mu.Lock()
-	join := r.cluster.Join
-	if r.created[id] {
-		join = r.cluster.Found
-	}
-	delete(r.created, id)
-	r.mu.Unlock()
-	g, err := join(groupName(id), options)
-	if err != nil {
-		return errors.Join(err, options.Disk.Close())
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.open[id] = replica{g, options.Disk}
-	return nil
+func (r *replicatedBrokers) Open(id string, options broker.Options) error {
+	return r.start(id, func(d disk.Disk) (*cluster.Group, error) {
+		r.mu.Lock()
+		join := r.cluster.Join
+		if r.created[id] {
+			join = r.cluster.Found
+		}
+		delete(r.created, id)
+		r.mu.Unlock()
+		options.Disk = d
+		return join(groupName(id), options)
+	})
 }
 
 func (r *replicatedBrokers) group(id string) (*cluster.Group, error) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if g := r.open[id].group; g != nil {
+	if g := r.find(id).user; g != nil {
 		return g, nil
 	}
 	return nil, errShut
@@ -122,22 +106,6 @@ func (r *replicatedBrokers) Serving(ctx context.Context, id string) (Serving, er
 		return Serving{}, &Elsewhere{place, r.cluster}
 	}
 	return Serving{place.Broker, place}, nil
-}
-
-func (r *replicatedBrokers) Close(id string) error {
-	r.mu.Lock()
-	opened, ok := r.open[id]
-	delete(r.open, id)
-	r.mu.Unlock()
-	if !ok {
-		return nil
-	}
-	return errors.Join(opened.group.Close(), opened.disk.Close())
-}
-
-func (r *replicatedBrokers) Delete(id string) error {
-	_ = r.Close(id) // what it could not save is not wanted
-	return r.tree.Remove(Folder(id))
 }
 
 // joinCluster has a node take the changes to #system that others send it, and fail with its replicas.
