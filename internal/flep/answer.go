@@ -106,9 +106,11 @@ func (c *connection) refuse(err error) {
 }
 
 // flushAnswers hands the collected answers to the outbox, and waits if the client is far behind.
-func (c *connection) flushAnswers() {
+func (c *connection) flushAnswers() { c.flushAnswersBy((*outbox.Outbox).Answer) }
+
+func (c *connection) flushAnswersBy(send func(*outbox.Outbox, *buffer.Buffer)) {
 	if c.answers != nil {
-		c.out.Answer(c.answers)
+		send(c.out, c.answers)
 		c.answers = nil
 		c.awaitRoom()
 	}

@@ -104,7 +104,7 @@ func (c *connection) openFlow(id, window int64, format format, open func(wake fu
 	}
 	c.flows.byID[id] = f
 	c.flows.mu.Unlock()
-	c.flushAnswers()
+	c.flushAnswersBy((*outbox.Outbox).AnswerAhead)
 	f.stream.Start(f)
 	return nil
 }

@@ -36,6 +36,9 @@ func (o *Outbox) AnswerThen(answer *buffer.Buffer, then func(written bool)) {
 	o.Reserve().fill(answer, atOnce, then)
 }
 
+// AnswerAhead is Answer for one that a stream is about to follow, so that they can share a write.
+func (o *Outbox) AnswerAhead(answer *buffer.Buffer) { o.Reserve().fill(answer, byWriter, nil) }
+
 // Reserve takes the next place in the order of answers. The slot must be filled exactly once.
 func (o *Outbox) Reserve() *Slot {
 	slot := &Slot{outbox: o}

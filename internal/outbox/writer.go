@@ -18,6 +18,8 @@ const (
 	leanRoundBytes = 32 << 10
 	// steppedBytes is more than a round holds, unless it has a large message.
 	steppedBytes = 4 * roundBytes
+	// spareTurns are given while a round is small, so that a short stream and its end take one write.
+	spareTurns = 2
 )
 
 func (o *Outbox) hasWork() bool {
@@ -107,7 +109,10 @@ func (o *Outbox) pullStreams() error {
 		share = leanRoundBytes
 	}
 	full := o.output.size + share
-	for turns := len(o.ready); turns > 0 && o.err == nil && o.output.size < full; turns-- {
+	for turns := len(o.ready); o.err == nil && o.output.size < full; turns-- {
+		if len(o.ready) == 0 || turns <= 0 && (turns == -spareTurns || o.output.size > copyBytes) {
+			break
+		}
 		if o.output.size > 0 && o.options.Memory.OutputFull() {
 			break // a pull may wait, and what the round holds must not wait with it
 		}
