@@ -52,6 +52,7 @@ type Outbox struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	err     error
+	failing bool // Fail has yet to stop the streams
 
 	first, last *Slot
 	unfilled    int    // slots that AwaitFilled waits for
@@ -185,7 +186,7 @@ func (o *Outbox) Fail(cause error) {
 		o.mu.Unlock()
 		return
 	}
-	o.err = cause
+	o.err, o.failing = cause, true
 	var unwritten []func(bool)
 	for slot := o.first; slot != nil; slot = slot.next {
 		if slot.answer != nil {
@@ -209,17 +210,21 @@ func (o *Outbox) Fail(cause error) {
 	for stream := range streams {
 		stream.Stop()
 	}
+	o.mu.Lock()
+	o.failing = false
+	o.changed.Broadcast()
+	o.mu.Unlock()
 	for _, then := range unwritten {
 		then(false)
 	}
 }
 
-// Close fails the outbox if it has not failed yet, and waits for the writer to end.
+// Close fails the outbox if it has not failed yet, and waits for the writer and the streams to end.
 func (o *Outbox) Close() {
 	o.Fail(io.ErrClosedPipe)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.running {
+	for o.running || o.failing {
 		o.changed.Wait()
 	}
 }
