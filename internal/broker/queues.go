@@ -176,8 +176,8 @@ func (b *Broker) FetchReady(o wire.FetchOptions, maxBytes int) (frame *buffer.Bu
 		return nil, 0
 	}
 	defer consumer.Close()
-	if size := consumer.Upcoming(); size <= buffer.LargeBytes && !b.budgets.OutputFull() {
-		frame, _ = b.pass(size, func() (*buffer.Buffer, error) { return consumer.Next(maxBytes) })
+	if consumer.Upcoming() <= buffer.LargeBytes && !b.budgets.OutputFull() {
+		frame, _ = gated{consumer, b}.Next(maxBytes)
 	}
 	return frame, consumer.Holder()
 }
